@@ -1,0 +1,3 @@
+"""Exact, certified convex-hull projection for scikit-learn."""
+
+__all__: list[str] = []
