@@ -1,0 +1,219 @@
+"""A pipeline that names its own steps and knows the hull methods."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from sklearn import pipeline
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from ._typing import Array, Data
+
+
+def _last_step_has(method: str) -> Callable[["Pipeline"], bool]:
+    return lambda self: hasattr(self.steps[-1][1], method)
+
+
+class Pipeline(pipeline.Pipeline):
+    """Chain transformers and a final estimator, hull methods included.
+
+    This is :class:`sklearn.pipeline.Pipeline` with two additions. Steps need no names,
+    and ``project``, ``contains``, ``separate``, ``weights``, ``p_values`` and ``report``
+    reach the last step, if it has them. Their results are in the space that the last
+    step sees.
+
+    Parameters
+    ----------
+    steps : list of estimators or of (str, estimator) pairs
+        The steps, in order. One without a name is named after its class, in lower
+        case, as by :func:`sklearn.pipeline.make_pipeline`.
+
+    transform_input : list of str, default=None
+        The metadata to transform on its way to a step, as in scikit-learn.
+
+    memory : str or joblib.Memory, default=None
+        Where to cache the fitted transformers.
+
+    verbose : bool, default=False
+        Whether to print the time that each step takes to fit.
+
+    See Also
+    --------
+    sklearn.pipeline.Pipeline : Everything else that a pipeline does.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.decomposition import PCA
+    >>> from skhull import Pipeline, WaveletTransformer
+    >>> pipe = Pipeline([WaveletTransformer(), PCA(n_components=5)])
+    >>> list(pipe.named_steps)
+    ['wavelettransformer', 'pca']
+    >>> pipe.fit_transform(load_digits().images).shape
+    (1797, 5)
+    """
+
+    def __init__(
+        self,
+        steps: list[Any],
+        *,
+        transform_input: list[str] | None = None,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            _named(steps), transform_input=transform_input, memory=memory, verbose=verbose
+        )
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters of the pipeline and of its steps.
+
+        Parameters
+        ----------
+        **params : dict
+            As in scikit-learn. Here too, ``steps`` need no names.
+
+        Returns
+        -------
+        self : Pipeline
+            This pipeline.
+        """
+        if "steps" in params:
+            params["steps"] = _named(params["steps"])
+        return super().set_params(**params)
+
+    @available_if(_last_step_has("project"))
+    def project(self, X: Data = None, **params: Any) -> Any:
+        """Transform the queries, and project them with the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, ...), default=None
+            The queries. Without them, the last step leaves out its training rows in
+            turn. It holds them transformed, so the other steps are not run or refitted.
+
+        **params : dict
+            Passed to the last step, such as ``groups``.
+
+        Returns
+        -------
+        HullProjection or dict
+            What the last step's ``project`` gives.
+        """
+        if X is None:
+            check_is_fitted(self)
+            return self[-1].project(**params)
+        return self._forward("project", X, params)
+
+    @available_if(_last_step_has("contains"))
+    def contains(self, X: Data, **params: Any) -> Array:
+        """Transform the queries, and tell which lie in the last step's hull.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, ...)
+            The queries.
+
+        **params : dict
+            Passed to the last step.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            What the last step's ``contains`` gives.
+        """
+        return self._forward("contains", X, params)
+
+    @available_if(_last_step_has("separate"))
+    def separate(self, X: Data, **params: Any) -> Any:
+        """Transform the queries, and prove each inside or outside with the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, ...)
+            The queries.
+
+        **params : dict
+            Passed to the last step.
+
+        Returns
+        -------
+        HullSeparation
+            What the last step's ``separate`` gives.
+        """
+        return self._forward("separate", X, params)
+
+    @available_if(_last_step_has("weights"))
+    def weights(self, X: Data, **params: Any) -> Any:
+        """Transform the queries, and weigh the training rows with the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, ...)
+            The queries.
+
+        **params : dict
+            Passed to the last step.
+
+        Returns
+        -------
+        sparse array of shape (n_queries, n_samples)
+            What the last step's ``weights`` gives.
+        """
+        return self._forward("weights", X, params)
+
+    @available_if(_last_step_has("p_values"))
+    def p_values(self, X: Data, **params: Any) -> Array:
+        """Transform the queries, and give their p-values under the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, ...)
+            The queries.
+
+        **params : dict
+            Passed to the last step.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            What the last step's ``p_values`` gives.
+        """
+        return self._forward("p_values", X, params)
+
+    @available_if(_last_step_has("report"))
+    def report(self, X: Data, **params: Any) -> Any:
+        """Transform the queries, and report on them with the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, ...)
+            The queries.
+
+        **params : dict
+            Passed to the last step.
+
+        Returns
+        -------
+        object
+            What the last step's ``report`` gives.
+        """
+        return self._forward("report", X, params)
+
+    def _forward(self, method: str, X: Data, params: dict[str, Any]) -> Any:
+        check_is_fitted(self)
+        for _, step in self.steps[:-1]:
+            if step not in (None, "passthrough"):
+                X = step.transform(X)
+        return getattr(self[-1], method)(X, **params)
+
+
+def _named(steps: Any) -> Any:
+    """Name the steps that lack a name. If none does, give the same list, as clone needs."""
+    if not isinstance(steps, list | tuple):
+        return steps  # For fit to refuse.
+    bare = [step for step in steps if not isinstance(step, list | tuple)]
+    if not bare:
+        return steps
+    pairs = iter(pipeline.make_pipeline(*bare).steps)
+    return [step if isinstance(step, list | tuple) else next(pairs) for step in steps]
