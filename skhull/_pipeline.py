@@ -7,11 +7,36 @@ from sklearn import pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._typing import Array, Data
+from ._typing import Data
 
 
 def _last_step_has(method: str) -> Callable[["Pipeline"], bool]:
     return lambda self: hasattr(self.steps[-1][1], method)
+
+
+def _forwarded(name: str) -> Any:
+    """Make a method that exists whenever the last step has one of this name."""
+
+    def method(self: "Pipeline", X: Data, **params: Any) -> Any:
+        return self._forward(name, X, params)
+
+    method.__name__, method.__qualname__ = name, f"Pipeline.{name}"
+    method.__doc__ = f"""Transform the queries, and call ``{name}`` on the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, ...)
+            The queries.
+
+        **params : dict
+            Passed to the last step.
+
+        Returns
+        -------
+        object
+            What the last step's ``{name}`` gives.
+        """
+    return available_if(_last_step_has(name))(method)
 
 
 class Pipeline(pipeline.Pipeline):
@@ -105,100 +130,11 @@ class Pipeline(pipeline.Pipeline):
             return self[-1].project(**params)
         return self._forward("project", X, params)
 
-    @available_if(_last_step_has("contains"))
-    def contains(self, X: Data, **params: Any) -> Array:
-        """Transform the queries, and tell which lie in the last step's hull.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, ...)
-            The queries.
-
-        **params : dict
-            Passed to the last step.
-
-        Returns
-        -------
-        ndarray of shape (n_queries,)
-            What the last step's ``contains`` gives.
-        """
-        return self._forward("contains", X, params)
-
-    @available_if(_last_step_has("separate"))
-    def separate(self, X: Data, **params: Any) -> Any:
-        """Transform the queries, and prove each inside or outside with the last step.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, ...)
-            The queries.
-
-        **params : dict
-            Passed to the last step.
-
-        Returns
-        -------
-        HullSeparation
-            What the last step's ``separate`` gives.
-        """
-        return self._forward("separate", X, params)
-
-    @available_if(_last_step_has("weights"))
-    def weights(self, X: Data, **params: Any) -> Any:
-        """Transform the queries, and weigh the training rows with the last step.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, ...)
-            The queries.
-
-        **params : dict
-            Passed to the last step.
-
-        Returns
-        -------
-        sparse array of shape (n_queries, n_samples)
-            What the last step's ``weights`` gives.
-        """
-        return self._forward("weights", X, params)
-
-    @available_if(_last_step_has("p_values"))
-    def p_values(self, X: Data, **params: Any) -> Array:
-        """Transform the queries, and give their p-values under the last step.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, ...)
-            The queries.
-
-        **params : dict
-            Passed to the last step.
-
-        Returns
-        -------
-        ndarray of shape (n_queries,)
-            What the last step's ``p_values`` gives.
-        """
-        return self._forward("p_values", X, params)
-
-    @available_if(_last_step_has("report"))
-    def report(self, X: Data, **params: Any) -> Any:
-        """Transform the queries, and report on them with the last step.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, ...)
-            The queries.
-
-        **params : dict
-            Passed to the last step.
-
-        Returns
-        -------
-        object
-            What the last step's ``report`` gives.
-        """
-        return self._forward("report", X, params)
+    contains = _forwarded("contains")
+    separate = _forwarded("separate")
+    weights = _forwarded("weights")
+    p_values = _forwarded("p_values")
+    report = _forwarded("report")
 
     def _forward(self, method: str, X: Data, params: dict[str, Any]) -> Any:
         check_is_fitted(self)

@@ -83,7 +83,7 @@ class WaveletTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     n_features_in_ : int
         The number of values in one sample.
 
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         The column names seen in ``fit``, if they were all strings.
 
     See Also
