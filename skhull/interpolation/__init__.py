@@ -1,0 +1,11 @@
+"""Predictors that pass through their training data."""
+
+from ._hilbert import HilbertKernelClassifier, HilbertKernelRegressor
+from ._neighbors import InterpolatingNeighborsClassifier, InterpolatingNeighborsRegressor
+
+__all__ = [
+    "HilbertKernelClassifier",
+    "HilbertKernelRegressor",
+    "InterpolatingNeighborsClassifier",
+    "InterpolatingNeighborsRegressor",
+]

@@ -1,0 +1,149 @@
+"""Distances between rows: from matrix products where those can be trusted, else exact.
+
+A product gives |a − b|² as |a|² + |b|² − 2 a·b, which cancels when two rows are close
+to each other and far from the origin. So products are taken in a `Frame` at the middle
+of the data, and pairs that still cancel are measured from their differences.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numba import njit
+from numpy.typing import DTypeLike
+
+from .._typing import Array
+
+# Below this, no distance overflows.
+_LARGEST_VALUE = 1e300
+# Sums of squares between these have neither overflowed nor lost digits to underflow.
+SMALLEST_SQUARE, LARGEST_SQUARE = 1e-280, 1e280
+# A squared distance below this share of |a|² + |b|² has lost too many digits.
+_CANCELLED = 2.0**-12
+_FRAME_SAMPLE_SIZE = 512
+
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+def measurable(rows: Array) -> Array:
+    """Give ``rows`` in a form that the kernels take, or refuse values that overflow."""
+    if rows.dtype == np.float64 and max(rows.max(), -rows.min()) > _LARGEST_VALUE:
+        raise ValueError(
+            f"X has values beyond {_LARGEST_VALUE:g}, where distances overflow. Rescale it."
+        )
+    return np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float16 else None)
+
+
+def distinct_rows(rows: Array) -> tuple[Array, Array]:
+    """Give the first index of each distinct row, and for each row which one it is.
+
+    The order is lexicographic, whatever the dtype. This is ``np.unique(axis=0)`` on
+    whole rows as byte strings, which is many times faster for wide rows.
+    """
+    bits = np.add(rows, 0, order="C").view(f"i{rows.itemsize}")  # −0.0 becomes 0.0
+    if rows.dtype.kind == "f":
+        # Make the bits of floats sort as their values do.
+        bits ^= (bits >> (8 * rows.itemsize - 1)) | np.iinfo(bits.dtype).min
+    bits = bits.astype(bits.dtype.newbyteorder(">"))
+    keys = bits.view(f"V{bits[0].nbytes}").ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+def product_error(n_features: int, dtype: DTypeLike) -> float:
+    """Bound the rounding of a squared distance, as a share of |a|² + |b|² in a frame."""
+    return (n_features + 8) * float(np.finfo(np.dtype(dtype).str).eps)
+
+
+class Frame(NamedTuple):
+    """An origin and a unit of length in which a typical row is of order one."""
+
+    origin: Array
+    unit: float
+
+    @classmethod
+    def around(cls, rows: Array) -> Self:
+        """Choose by medians, which outliers do not move; the unit is a power of two."""
+        sample = rows[:: 1 + len(rows) // _FRAME_SAMPLE_SIZE].astype(np.float64)
+        origin = np.quantile(sample, 0.5, axis=0, method="lower")
+        _, exponent = np.frexp(np.median(np.abs(sample - origin).max(axis=1)))
+        return cls(origin, 2.0 ** max(int(exponent), -1000))
+
+    def place(self, rows: Array, dtype: DTypeLike = np.float64) -> tuple[Array, Array]:
+        """Give coordinates and squared norms; those of a far row may be infinite."""
+        placed, norms = np.empty(rows.shape, dtype), np.empty(len(rows))
+        _place(rows, self.origin, 1 / self.unit, placed, norms)
+        return placed, norms
+
+
+class DistanceScan:
+    """Distances from queries to every site, at the speed of a float64 product."""
+
+    def __init__(self, sites: Array) -> None:
+        self.sites = sites
+        self.frame = Frame.around(sites)
+        self.placed, self.norms = self.frame.place(sites)
+        self.relative_error = product_error(sites.shape[1], np.float64) / _CANCELLED
+
+    def distances(self, queries: Array) -> Array:
+        """Give (m, n) distances within ``relative_error``, and exactly 0 at a site."""
+        placed, norms = self.frame.place(queries)
+        with np.errstate(over="ignore", invalid="ignore"):
+            products = placed @ self.placed.T
+        _finish(products, norms, self.norms, self.frame.unit, queries, self.sites)
+        return products
+
+
+def paired_distances(A: Array, B: Array, i: Array | int, j: Array | int) -> Array:
+    """Give |A[i] − B[j]| from differences, in the shape to which i and j broadcast."""
+    shape = np.broadcast_shapes(np.shape(i), np.shape(j))
+    first, second = (np.broadcast_to(index, shape).flatten() for index in (i, j))
+    return _paired_distances(A, B, first, second).reshape(shape)
+
+
+@kernel
+def _place(rows: Array, origin: Array, scale: float, placed: Array, norms: Array) -> None:
+    for i in range(len(rows)):
+        total = 0.0
+        for k in range(len(origin)):
+            value = (rows[i, k] - origin[k]) * scale
+            placed[i, k] = value
+            total += value * value
+        norms[i] = total
+
+
+@kernel
+def _finish(
+    products: Array, norms_a: Array, norms_b: Array, unit: float, A: Array, B: Array
+) -> None:
+    """Turn products into distances in place."""
+    for i in range(len(A)):
+        row = products[i]
+        # Marking first and measuring afterwards lets the first loop run on vectors.
+        for j in range(len(B)):
+            norms = norms_a[i] + norms_b[j]
+            square = norms - 2 * row[j]
+            sound = (square > _CANCELLED * norms + SMALLEST_SQUARE) & (square < np.inf)
+            row[j] = np.sqrt(square) * unit if sound else -1.0
+        for j in range(len(B)):
+            if row[j] < 0:
+                row[j] = _distance(A[i], B[j])
+
+
+@kernel
+def _paired_distances(A: Array, B: Array, first: Array, second: Array) -> Array:
+    distances = np.empty(len(first))
+    for pair in range(len(first)):
+        distances[pair] = _distance(A[first[pair]], B[second[pair]])
+    return distances
+
+
+@kernel
+def _distance(a: Array, b: Array) -> float:
+    total = 0.0
+    for k in range(len(a)):
+        total += (np.float64(a[k]) - np.float64(b[k])) ** 2
+    if SMALLEST_SQUARE < total < LARGEST_SQUARE:
+        return np.sqrt(total)
+    length = 0.0
+    for k in range(len(a)):
+        length = np.hypot(length, np.float64(a[k]) - np.float64(b[k]))
+    return length
