@@ -209,17 +209,3 @@ def memory_blocks(n_queries: int, floats_per_query: int) -> Iterator[slice]:
     budget = min(get_config()["working_memory"], _LARGEST_BLOCK_MIB) * 2**20
     size = max(1, int(budget // (8 * floats_per_query)))
     return (slice(start, start + size) for start in range(0, n_queries, size))
-
-
-def singular_weights(distances: Array, power: float) -> Array:
-    """Overwrite each row of distances with weights in proportion to distance^−power."""
-    nearest = distances.min(axis=1, keepdims=True)
-    at_site = np.flatnonzero(nearest == 0)
-    sites = distances[at_site].argmin(axis=1)
-    # Ratios to the nearest are at most 1, so no power of them overflows.
-    with np.errstate(invalid="ignore", under="ignore"):
-        weights = np.divide(nearest, distances, out=distances)
-        weights[at_site, sites] = 1
-        weights **= power
-        weights /= weights.sum(axis=1, keepdims=True)
-    return weights

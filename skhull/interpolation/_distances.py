@@ -48,9 +48,9 @@ def distinct_rows(rows: Array) -> tuple[Array, Array]:
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
-def product_error(n_features: int, dtype: DTypeLike) -> float:
+def product_error(n_features: int, dtype: type[np.floating]) -> float:
     """Bound the rounding of a squared distance, as a share of |a|² + |b|² in a frame."""
-    return (n_features + 8) * float(np.finfo(np.dtype(dtype).str).eps)
+    return (n_features + 8) * float(np.finfo(dtype).eps)
 
 
 class Frame(NamedTuple):

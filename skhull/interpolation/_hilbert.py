@@ -8,9 +8,9 @@ from ._base import (
     InterpolatingClassifierMixin,
     InterpolatingRegressorMixin,
     memory_blocks,
-    singular_weights,
 )
 from ._distances import DistanceScan
+from ._weights import singular_weights
 
 
 class _HilbertKernel(BaseInterpolator):

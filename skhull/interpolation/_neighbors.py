@@ -12,9 +12,9 @@ from ._base import (
     InterpolatingClassifierMixin,
     InterpolatingRegressorMixin,
     memory_blocks,
-    singular_weights,
 )
 from ._search import NeighborSearch
+from ._weights import singular_weights
 
 
 class _InterpolatingNeighbors(BaseInterpolator):
