@@ -5,7 +5,9 @@ to each other and far from the origin. So products are taken in a `Frame` at the
 of the data, and pairs that still cancel are measured from their differences.
 """
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba import njit
@@ -21,7 +23,14 @@ SMALLEST_SQUARE, LARGEST_SQUARE = 1e-280, 1e280
 _CANCELLED = 2.0**-12
 _FRAME_SAMPLE_SIZE = 512
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function whose sums may be reordered, and which may allocate."""
+    jit = partial(njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    try:
+        return jit(cache=True)(function)
+    except RuntimeError:  # No folder for the cache is writable.
+        return jit()(function)
 
 
 def measurable(rows: Array) -> Array:
