@@ -1,3 +1,6 @@
 """Exact, certified convex-hull projection for scikit-learn."""
 
-__all__: list[str] = []
+from ._pipeline import Pipeline
+from .features import TorchEmbedder, WaveletTransformer
+
+__all__ = ["Pipeline", "TorchEmbedder", "WaveletTransformer"]
