@@ -1,0 +1,106 @@
+"""Taking one block of queries through its rounds: a pass over the rows, then a solve."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import sparse
+
+from .face import new_face
+from .pricing import Pricer, Pricers
+from .rounds import approach, finish, triangulate
+from .rows import Rows
+from .state import DONE, LOCALISING, SEEDING, Goal, new_block, widened, with_pools
+from .vectors import Array
+
+_ROUGH_ROUNDS = 6
+# A query that took no more steps than this has had what rough passes can give it.
+_FEW_STEPS = 4
+# After this many exact passes, pools double with each. That ends any slow approach.
+_PATIENCE = 4
+_POOL, _POOL_PER_SUPPORT, _LARGEST_POOL = 192, 3, 4096
+
+
+class Driver:
+    """Holds a block and its scratch space. Its generators yield wherever they may stop."""
+
+    def __init__(self, rows: Rows, n_rows: int, goal: Goal, queries: Array) -> None:
+        self.rows, self.n_rows, self.goal = rows, n_rows, goal
+        capacity = min(n_rows, queries.shape[1] + 1, 128) + goal.n_candidates + 1
+        self.block = new_block(queries, capacity)
+        self.states = self.block.states
+        self._make_face()
+
+    def start_from(self, weights: sparse.csr_array) -> Iterator[None]:
+        """Begin at these points of the hull, not at the nearest rows."""
+        self.states["size"] = np.diff(weights.indptr)
+        while self.states["size"].max() >= self.block.supports.shape[1]:
+            self._widen()
+        used = self._used()
+        self.block.supports[used], self.block.mixtures[used] = weights.indices, weights.data
+        yield from self._solve(np.flatnonzero(self.states["size"]))
+
+    def run(self, pricers: Pricers, n_seeds: int) -> Iterator[None]:
+        """Solve all queries, beginning with a pool of their ``n_seeds`` nearest rows."""
+        stages, steps = self.states["stage"], self.states["steps"]
+        active = np.flatnonzero(stages < LOCALISING)
+        for _ in range(_ROUGH_ROUNDS):
+            if not pricers.rough or not len(active):
+                break
+            is_first, before = stages[active] == SEEDING, steps[active]
+            yield from self._round(pricers.rough, active, n_seeds, 1, certified=False)
+            is_busy = steps[active] - before > _FEW_STEPS
+            is_busy = np.where(is_first, self.states["bar"][active] == np.inf, is_busy)
+            active = active[is_busy & (stages[active] < LOCALISING)]
+
+        n_passes = 0
+        while len(active := np.flatnonzero(stages < DONE)):
+            n_passes += 1
+            growth = 2 ** min(max(n_passes - _PATIENCE, 0), 12)
+            yield from self._round(pricers.exact, active, n_seeds, growth, certified=True)
+        yield from self._each(finish, np.arange(len(stages)))
+
+    def weights(self) -> tuple[Array, Array]:
+        """Give the rows and the weights of all supports, one query after another."""
+        used = self._used()
+        return self.block.supports[used], self.block.mixtures[used]
+
+    def _used(self) -> Array:
+        return np.arange(self.block.supports.shape[1]) < self.states["size"][:, None]
+
+    def _round(
+        self, pricer: Pricer, active: Array, n_seeds: int, growth: int, *, certified: bool
+    ) -> Iterator[None]:
+        n, d = self.n_rows, self.block.queries.shape[1]
+        support = int(self.states["size"][active].sum()) // len(active)
+        wanted = growth * max(min(4 * d + 8, _POOL), _POOL_PER_SUPPORT * support)
+        size = min(wanted if support else n_seeds, n, max(_LARGEST_POOL, n_seeds))
+        if 2 * size != self.block.pools.shape[1]:
+            self.block = with_pools(self.block, size)
+            if self.goal.most_local:
+                self._make_face()
+        yield from pricer(self.block, active)
+        self.states["certified"][active] = certified
+        yield from self._solve(active)
+
+    def _solve(self, active: Array) -> Iterator[None]:
+        stages = self.states["stage"]
+        yield from self._each(approach, active[stages[active] < LOCALISING])
+        if self.goal.most_local:
+            yield from self._each(triangulate, active[stages[active] == LOCALISING])
+
+    def _each(self, step: Callable[..., tuple[int, bool]], active: Array) -> Iterator[None]:
+        while len(active):
+            count, is_cramped = step(self.face, self.rows, self.block, self.goal, active)
+            active = active[count:]
+            if is_cramped:
+                self._widen()
+            yield
+
+    def _widen(self) -> None:
+        self.block = widened(self.block, 2 * self.block.supports.shape[1])
+        self._make_face()
+
+    def _make_face(self) -> None:
+        capacity, d = self.block.supports.shape[1], self.block.queries.shape[1]
+        n_slots = 2 * capacity + self.goal.most_local * self.block.pools.shape[1] // 2
+        self.face = new_face(capacity, self.goal.n_candidates, n_slots, d)

@@ -1,0 +1,61 @@
+"""Three operations that Numba cannot be coaxed into compiling well, as portable LLVM IR."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+LANES = 32
+# The first parameter of an intrinsic is Numba's own, which a type checker cannot know.
+intrinsic: Any = extending.intrinsic
+
+
+@intrinsic
+def retyped(_: Any, data: Any, dtype: Any) -> Any:
+    """Do what ``data.view(dtype)`` does, without checks that cost more than a short row."""
+    result = types.Array(dtype.instance_type, 2, "C", readonly=True)
+    itemsize = dtype.instance_type.bitwidth // 8
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        old = context.make_array(data)(context, builder, arguments[0])
+        new = context.make_array(result)(context, builder)
+        n, width = cgutils.unpack_tuple(builder, old.shape)
+        size = width.type(itemsize)
+        context.populate_array(
+            new,
+            data=builder.bitcast(old.data, new.data.type),
+            shape=[n, builder.udiv(width, size)],
+            strides=[width, size],
+            itemsize=size,
+            meminfo=None,
+        )
+        return new._getvalue()
+
+    return result(data, dtype), generate
+
+
+@intrinsic
+def above(_: Any, scores: Any, start: Any, bar: Any) -> Any:
+    """Compare 32 scores with a bar at once, and give the outcomes as the bits of a number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, start, bar = arguments
+        vector = ir.VectorType(ir.FloatType(), LANES)
+        data = context.make_array(signature.args[0])(context, builder, array).data
+        address = builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+        bars = ir.Constant(vector, None)
+        for lane in range(LANES):
+            bars = builder.insert_element(bars, bar, ir.IntType(32)(lane))
+        outcomes = builder.fcmp_ordered(">", builder.load(address, align=4), bars)
+        return builder.zext(builder.bitcast(outcomes, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(scores, types.intp, types.float32), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate

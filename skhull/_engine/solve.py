@@ -1,0 +1,188 @@
+"""The engine's front door: queries in, certified answers out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+
+from .driver import Driver
+from .hull import Hull
+from .pricing import choose_pricers
+from .rows import NO_GROUP
+from .state import STATE, Goal
+from .threads import count_threads, run
+from .vectors import Array
+
+# Beyond this many spreads of the rows, squared distances could overflow.
+_FARTHEST = 1e100
+_BLOCK = 1024
+_SEEDS, _FEW_SEEDS = 128, 24
+_CANDIDATES = 24
+_LONG_ROW = 16  # On shorter ones, a Gram matrix saves nothing.
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What to find for each query; by default its nearest point, to working precision."""
+
+    # Stop when the bounds are this close, relative to the distance.
+    tol: float = 0.0
+    # Minimise (1 - λ) |Σ αᵢ xᵢ - q|² + λ Σ αᵢ |xᵢ - q|²; "distance" is the root of that.
+    locality: float = 0.0
+    # Use only this many nearest distinct rows.
+    n_neighbors: int | None = None
+    # Of the weights that give the nearest point, find the most local.
+    most_local: bool = False
+    # (m,) Stop at a lower bound above these,
+    bars: Array | None = None
+    # raised by what this relative error in the values could add to it.
+    rounding: float = 0.0
+    # The groups of the rows (n,) and of the queries (m,), which leave their own out.
+    groups: tuple[Array, Array] | None = None
+    # (m, n) Weights to start from.
+    start: sparse.csr_array | None = None
+    with_residuals: bool = False
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the work may use."""
+
+    max_steps: int | None = None
+    n_jobs: int | None = None
+    device: Any = None  # A torch device to price on.
+    # Told the number of queries in each block that is finished.
+    progress: Callable[[int], object] = lambda count: None
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The answers. Lengths are in the hull's metric: the user's, unless it is standardised."""
+
+    distances: Array
+    lower_bounds: Array
+    converged: Array
+    separated: Array  # Whether the residual is the normal of a gap wider than the bar.
+    weights: sparse.csr_array
+    radii: Array  # With `most_local`, the root of Σ αᵢ |xᵢ - q|².
+    residuals: Array | None
+
+    @classmethod
+    def at_rows(cls, hull: Hull, with_residuals: bool) -> Self:
+        """Give the solution for a whole hull's own rows, which needs no solving."""
+        n, d = hull.X.shape
+        return cls(
+            distances=np.zeros(n),
+            lower_bounds=np.zeros(n),
+            converged=np.ones(n, bool),
+            separated=np.zeros(n, bool),
+            weights=weight_matrix(np.ones(n, np.intp), hull.originals, np.ones(n), n),
+            radii=np.zeros(n),
+            residuals=np.zeros((n, d)) if with_residuals else None,
+        )
+
+
+def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solution:
+    """Solve a problem for each row of ``Q`` (m, d), which may have any real dtype."""
+    (n, d), m = hull.X.shape, len(Q)
+    goal = _goal(hull, problem, resources)
+    # A bar is often cleared by a crude normal, for which a few neighbours do.
+    n_seeds = min(4 * d + 8, _SEEDS if problem.bars is None else _FEW_SEEDS)
+    if goal.pool_only and problem.n_neighbors:
+        n_seeds = problem.n_neighbors
+    rows, stand_ins = hull.grouped(problem.groups[0]) if problem.groups else (hull.rows, None)
+    if problem.groups:
+        labels = rows.groups[hull.distinct]
+        if np.ptp(labels) == 0 and labels[0] in problem.groups[1]:
+            raise ValueError("Leaving out a row or its group leaves no rows to project on.")
+    pricers = choose_pricers(hull, rows, m, goal.pool_only, resources.device)
+    n_threads = count_threads(resources.n_jobs) if m * (n + 4096) * d > 2**21 else 1
+    parts = split(m, n_threads, 40 * d + 32 * max(n_seeds, 512), 4096 if d < 8 else _BLOCK)
+
+    states = np.empty(m, STATE)
+    supports: list[tuple[Array, Array]] = [(np.empty(0, np.intp), np.empty(0))] * (
+        len(parts) + 1
+    )
+    residuals = np.empty((m, d)) if problem.with_residuals else None
+
+    def task(number: int, part: slice) -> Iterator[None]:
+        driver = Driver(rows, len(hull.distinct), goal, _as_queries(hull, Q[part]))
+        driver.states["group"] = problem.groups[1][part] if problem.groups else NO_GROUP
+        driver.states["bar"] = (
+            np.inf if problem.bars is None else problem.bars[part] / hull.unit
+        )
+        driver.states["careful"] = d < _LONG_ROW
+        if problem.start is not None:
+            yield from driver.start_from(problem.start[part])
+        yield from driver.run(pricers, n_seeds)
+        states[part], supports[number] = driver.states, driver.weights()
+        if residuals is not None:
+            is_outside = driver.states["upper"][:, None] > 0
+            residuals[part] = np.where(is_outside, driver.block.residuals * hull.unit, 0)
+
+    tasks = [task(number, part) for number, part in enumerate(parts)]
+    run(tasks, n_threads, lambda k: resources.progress(parts[k].stop - parts[k].start))
+
+    indices, data = map(np.concatenate, zip(*supports, strict=True))
+    if problem.groups and stand_ins is not None:
+        is_own = problem.groups[0][indices] == np.repeat(problem.groups[1], states["size"])
+        indices = np.where(is_own, stand_ins[indices], indices)
+    return Solution(
+        distances=states["upper"] * hull.unit,
+        lower_bounds=states["lower"] * hull.unit,
+        converged=states["converged"].copy(),
+        separated=states["separated"].copy(),
+        weights=weight_matrix(states["size"], indices, data, n),
+        radii=states["radius"] * hull.unit,
+        residuals=residuals,
+    )
+
+
+def weight_matrix(sizes: Array, indices: Array, data: Array, n: int) -> sparse.csr_array:
+    """Make a matrix of supports that are laid end to end."""
+    # Much of scikit-learn refuses 64-bit indices.
+    starts = np.zeros(len(sizes) + 1, np.int32 if max(n, len(data)) < 2**31 else np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    weights = sparse.csr_array((data, indices.astype(starts.dtype), starts), (len(sizes), n))
+    weights.sort_indices()
+    return weights
+
+
+def split(n_queries: int, n_threads: int, bytes_per_query: int, largest: int) -> list[slice]:
+    """Cut the queries into even blocks, as many for each thread, within ``working_memory``."""
+    room = get_config()["working_memory"] * 2**20 / 2
+    size = int(max(1, min(largest, room / (n_threads * bytes_per_query))))
+    n_blocks = min(-(-n_queries // (size * n_threads)) * n_threads, n_queries)
+    return [
+        slice(n_queries * k // n_blocks, n_queries * (k + 1) // n_blocks)
+        for k in range(n_blocks)
+    ]
+
+
+def _goal(hull: Hull, problem: Problem, resources: Resources) -> Goal:
+    n, d = len(hull.distinct), hull.X.shape[1]
+    return Goal(
+        tol=float(problem.tol),
+        locality=float(problem.locality),
+        rounding=float(problem.rounding),
+        magnitudes=hull.magnitudes if problem.rounding else np.zeros(d),
+        max_steps=int(resources.max_steps or 2000 + 500 * min(n, d + 1)),
+        n_candidates=_CANDIDATES,
+        pool_only=(problem.n_neighbors or n) < n,
+        most_local=problem.most_local and not problem.locality,
+    )
+
+
+def _as_queries(hull: Hull, Q: Array) -> Array:
+    queries = np.array(Q, np.float64, order="C")
+    with np.errstate(over="ignore", invalid="ignore"):
+        reach = (np.abs(queries - hull.box[0]) * hull.rows.scale).max()
+    if not reach < _FARTHEST:
+        raise ValueError(
+            f"A query is more than {_FARTHEST:g} times as far from the training rows as "
+            "they are from each other, so its distance would overflow."
+        )
+    return queries
