@@ -41,9 +41,7 @@ def load(name: str, *, flat: bool = False) -> Split:
     else:
         raise FileNotFoundError(f"Put {name}.npz in the folder that SKHULL_DATA names.")
     if flat:
-        return split._replace(
-            X_train=_flatten(split.X_train), X_test=_flatten(split.X_test)
-        )
+        return split._replace(X_train=_flatten(split.X_train), X_test=_flatten(split.X_test))
     return split
 
 

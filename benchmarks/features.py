@@ -26,9 +26,7 @@ def bare_wavelets(X: np.ndarray, wavelet: str, level: int) -> np.ndarray:
 
 
 @torch.no_grad()
-def bare_forward(
-    network: torch.nn.Module, X: np.ndarray, *, contiguous: bool
-) -> np.ndarray:
+def bare_forward(network: torch.nn.Module, X: np.ndarray, *, contiguous: bool) -> np.ndarray:
     features = []
     for batch in torch.from_numpy(X).split(BATCH_SIZE):
         batch = batch.permute(0, 3, 1, 2)
@@ -79,9 +77,7 @@ def network_rows(X: np.ndarray) -> Iterator[list[object]]:
             batch_size=BATCH_SIZE,
         ).fit(X)
         for n in (1, 32, 1024):
-            bare = partial(
-                bare_forward, network[:-1], X[:n], contiguous=layout == "contiguous"
-            )
+            bare = partial(bare_forward, network[:-1], X[:n], contiguous=layout == "contiguous")
             yield [layout, n, *race(bare, partial(ours.transform, X[:n]))]
 
 

@@ -5,7 +5,8 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from ._typing import Array, Data
 
@@ -35,20 +36,42 @@ def check_rows(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array:
     sample_shape = rows.shape[1:]
     if reset:
         estimator.sample_shape_ = sample_shape
-    elif (
-        sample_shape != (fitted := estimator.sample_shape_)
-        and len(sample_shape + fitted) > 2
-    ):
+    elif sample_shape != (fitted := estimator.sample_shape_) and len(sample_shape + fitted) > 2:
         raise ValueError(
             f"X has samples of shape {sample_shape}, but {type(estimator).__name__} "
             f"was fitted on samples of shape {fitted}."
         )
     if rows.ndim > 2:
-        X = rows = check_array(
-            rows.reshape(len(rows), -1), dtype=None, ensure_all_finite=False
-        )
+        X = rows = check_array(rows.reshape(len(rows), -1), dtype=None, ensure_all_finite=False)
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     return _densify(rows) if sparse.issparse(rows) else rows
+
+
+def require_target(estimator: BaseEstimator, y: Data) -> None:
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+
+
+def check_labels(estimator: BaseEstimator, y: Data) -> Array:
+    """Validate class labels, giving a 1-D array."""
+    require_target(estimator, y)
+    y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(y)
+    return y
+
+
+def check_groups(groups: Data, n_rows: int) -> Array:
+    """Number the groups of the training rows from 0. By default each row is its own."""
+    if groups is None:
+        return np.arange(n_rows)
+    groups = check_array(groups, ensure_2d=False, dtype=None, input_name="groups")
+    if groups.shape != (n_rows,):
+        raise ValueError(
+            f"groups must have one label for each of the {n_rows} training rows, "
+            f"but has shape {groups.shape}."
+        )
+    return np.unique(groups, return_inverse=True)[1]
 
 
 def _densify(X: sparse.csr_array) -> Array:

@@ -59,9 +59,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("name", INHERITED_FAILURES)
 def test_expected_failures_are_inherited(name):
     with pytest.raises(AssertionError):
-        getattr(estimator_checks, name)(
-            "Pipeline", pipeline.make_pipeline(StandardScaler())
-        )
+        getattr(estimator_checks, name)("Pipeline", pipeline.make_pipeline(StandardScaler()))
 
 
 @pytest.mark.filterwarnings("ignore:X .* feature names")

@@ -79,9 +79,7 @@ def expected_failures(estimator):
     return {"check_estimators_overwrite_params": "copies of a tensor hash differently"}
 
 
-@estimator_checks.parametrize_with_checks(
-    ESTIMATORS, expected_failed_checks=expected_failures
-)
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

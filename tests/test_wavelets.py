@@ -196,9 +196,7 @@ def test_variance_keeps_what_varies_most(images, offset):
     assert_array_equal(wavelets.transform(images), full[:, expected])
 
 
-@pytest.mark.parametrize(
-    ("limit", "value"), [("_GRAM_BLOCK_ROWS", 7), ("_GRAM_COLUMNS", 7)]
-)
+@pytest.mark.parametrize(("limit", "value"), [("_GRAM_BLOCK_ROWS", 7), ("_GRAM_COLUMNS", 7)])
 def test_qr_gives_the_pivots_of_lapack(images, monkeypatch, limit, value):
     monkeypatch.setattr(_selection, limit, value)
     full = WaveletTransformer().fit_transform(images)

@@ -29,9 +29,7 @@ fig, axes = plt.subplots(1, 3, figsize=(10, 3.6), layout="constrained")
 for ax, n in zip(axes, [100, 1000, 10_000], strict=True):
     X = rng.random((n, 2))
     y = true_class(X) ^ (rng.random(n) < 0.1)
-    model = InterpolatingNeighborsClassifier(n_neighbors=round(n**0.35), power=0.9).fit(
-        X, y
-    )
+    model = InterpolatingNeighborsClassifier(n_neighbors=round(n**0.35), power=0.9).fit(X, y)
 
     wrong = model.predict(grid) != true_class(grid)
     # Most islands are too small for the grid to find, so try the training rows too.

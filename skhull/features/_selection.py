@@ -120,9 +120,7 @@ def _centred_sample(basis: WaveletBasis, rows: Array, limit: int) -> Array:
     return sample
 
 
-def _gram(
-    basis: WaveletBasis, rows: Array, count: int
-) -> tuple[Array, Callable[[int], Array]]:
+def _gram(basis: WaveletBasis, rows: Array, count: int) -> tuple[Array, Callable[[int], Array]]:
     """Give the diagonal of the centred coefficients' Gram matrix, and a way to a column."""
     if basis.size > _GRAM_COLUMNS:
         sample = _centred_sample(basis, rows, max(_SAMPLE_VALUES // basis.size, 2 * count))

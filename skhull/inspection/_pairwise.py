@@ -238,9 +238,7 @@ def _sum_settled(
             error = share * (own_norm + norms[j]) + underflow
             # An overflow, whether it gave infinity or NaN, fails one of these.
             settled = (
-                (square > cancelled * error)
-                & (square - error > low)
-                & (square + error < high)
+                (square > cancelled * error) & (square - error > low) & (square + error < high)
             )
             marks[j] = not settled
             weight = shares[j] / np.sqrt(square)

@@ -10,11 +10,9 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.extmath import safe_sparse_dot
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
 from .._typing import Array, Data
-from .._validation import check_rows
+from .._validation import check_labels, check_rows, require_target
 from ._distances import distinct_rows, measurable
 
 # Larger blocks are no faster.
@@ -75,12 +73,6 @@ class BaseInterpolator(BaseEstimator, ABC):
             values[np.diff(weights.indptr) == 0] = np.nan
         return values
 
-    def _require_target(self, y: Data) -> None:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "values_")
 
@@ -118,7 +110,7 @@ class InterpolatingRegressorMixin(MultiOutputMixin, RegressorMixin, BaseInterpol
         self
             The fitted regressor.
         """
-        self._require_target(y)
+        require_target(self, y)
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         first = y[self._fit_sites(X, y)]
         # Averaging differences keeps a target exact when its duplicates agree.
@@ -160,10 +152,7 @@ class InterpolatingClassifierMixin(ClassifierMixin, BaseInterpolator):
         self
             The fitted classifier.
         """
-        self._require_target(y)
-        y = column_or_1d(y, warn=True)
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        check_classification_targets(y)
+        y = check_labels(self, y)
         self._fit_sites(X, y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         counts = sparse.csr_array((np.ones(len(y)), (self.row_sites_, labels)))

@@ -95,9 +95,7 @@ class InterpolatingNeighborsRegressor(InterpolatingRegressorMixin, _Interpolatin
     """
 
 
-class InterpolatingNeighborsClassifier(
-    InterpolatingClassifierMixin, _InterpolatingNeighbors
-):
+class InterpolatingNeighborsClassifier(InterpolatingClassifierMixin, _InterpolatingNeighbors):
     r"""Nearest-neighbour classification that gives every training row its own label.
 
     The nearest training rows of :math:`x` vote, with weights

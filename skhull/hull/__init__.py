@@ -1,0 +1,14 @@
+"""Estimators that ask where a sample lies relative to the hull of the training rows."""
+
+from ._classifier import HullDistanceClassifier
+from ._membership import HullMembership
+from ._projector import ConvexHullProjector
+from ._results import HullProjection, HullSeparation
+
+__all__ = [
+    "ConvexHullProjector",
+    "HullDistanceClassifier",
+    "HullMembership",
+    "HullProjection",
+    "HullSeparation",
+]

@@ -1,0 +1,93 @@
+"""What all hull estimators share: their rows, their resources and their warnings."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from tqdm import tqdm
+
+from .._engine import Hull, Resources, check_device
+from .._options import check_flag, check_integer
+from .._typing import Array, Data
+from .._validation import check_rows
+from ._storage import keep_rows, reopen_rows
+
+
+class EngineOptionsMixin:
+    """For estimators with the options ``max_steps``, ``device``, ``n_jobs``, ``verbose``."""
+
+    max_steps: int | None
+    device: str | None
+    n_jobs: int | None
+    verbose: bool
+
+    def _check_engine_options(self) -> None:
+        if self.max_steps is not None:
+            check_integer(self.max_steps, "max_steps")
+        if self.device is not None:
+            check_device(self.device)
+        if self.n_jobs is not None:
+            check_integer(self.n_jobs, "n_jobs", minimum=None)
+            if self.n_jobs == 0:
+                raise ValueError("n_jobs must not be 0; None follows the limit on BLAS.")
+        if not isinstance(self.verbose, int):
+            check_flag(self.verbose, "verbose")
+
+    @contextmanager
+    def _resources(self, n_solves: int) -> Iterator[Resources]:
+        """Give the resources for so many solves, with a progress bar if asked."""
+        if not self.verbose:
+            yield Resources(self.max_steps, self.n_jobs, self.device)
+            return
+        with tqdm(total=n_solves, desc=type(self).__name__, unit=" queries") as bar:
+            yield Resources(self.max_steps, self.n_jobs, self.device, bar.update)
+
+    def _warn_unless(self, converged: Array, consequence: str) -> None:
+        if not converged.all():
+            warnings.warn(
+                f"{type(self).__name__} did not converge for {np.sum(~converged)} of "
+                f"{len(converged)} queries. {consequence} Raising max_steps may help.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+
+class BaseHullEstimator(EngineOptionsMixin, BaseEstimator):
+    """Keeps the training rows. All that the engine derives from them is left out of pickles.
+
+    A subclass derives more in `_build`, under names that begin with ``_hull``.
+    """
+
+    def _fit_rows(self, X: Data) -> None:
+        self._check_engine_options()
+        self.rows_, self.rows_file_ = keep_rows(check_rows(self, X, reset=True))
+
+    def _build(self) -> None:
+        self._hull = Hull(self.rows_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_hull")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {k: v for k, v in super().__getstate__().items() if not k.startswith("_hull")}
+        if state.get("rows_file_"):
+            del state["rows_"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state.get("rows_file_"):
+            self.rows_ = reopen_rows(state["rows_file_"])
+        if "rows_file_" in state:
+            self._build()

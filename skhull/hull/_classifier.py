@@ -1,0 +1,254 @@
+"""Classification by the nearest class hull."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import check_consistent_length
+from sklearn.utils.validation import check_is_fitted
+
+from .._engine import Hull, Problem, Resources, solve
+from .._typing import Array, Data
+from .._validation import check_labels, check_rows
+from ._base import BaseHullEstimator
+from ._results import HullProjection
+from ._scores import ClassScores, class_hulls, local_problem
+
+_UPPER_BOUNDS = "Their distances may be too large."
+
+
+class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimator):
+    r"""Give a sample the class whose convex hull is nearest.
+
+    The score of a class with rows :math:`x_i` is the least value of
+
+    .. math:: (1 - \lambda) \Big\| \sum_i \alpha_i x_i - q \Big\|^2
+              + \lambda \sum_i \alpha_i \|x_i - q\|^2
+
+    over convex weights :math:`\alpha`. With :math:`\lambda = 0` that is the squared
+    distance to its hull. In low dimension a query often lies in several hulls; then the
+    class that can rebuild it from the nearest rows wins.
+
+    Read more in the :ref:`user guide <classification>`.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=None
+        Use only this many distinct rows of each class, those nearest the query [1]_.
+        None uses them all.
+
+    locality : float, default=0.0
+        The penalty :math:`\lambda`, from 0 up to but not including 1, where the rule
+        would become the nearest neighbour's.
+
+    max_steps : int, default=None
+        The most steps to take for one query. None allows 2,000, plus 500 for each row
+        that its support could have, which is far more than a solve needs.
+
+    device : str, default=None
+        A torch device, such as ``"cuda"``, on which to pass over the training rows. None
+        uses NumPy's BLAS, and needs no torch.
+
+    n_jobs : int, default=None
+        The number of threads. None uses as many as BLAS may, so that a parallel search
+        does not oversubscribe the machine.
+
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+
+    row_classes_ : ndarray of shape (n_samples,)
+        The position in ``classes_`` of each training row's label.
+
+    rows_ : ndarray of shape (n_samples, n_features)
+        A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
+
+    rows_file_ : dict or None
+        If the rows are a memory map too large to copy, where they are.
+
+    sample_shape_ : tuple of int
+        The shape of one sample.
+
+    n_features_in_ : int
+        The number of values in one sample.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if ``X`` had any.
+
+    See Also
+    --------
+    sklearn.calibration.CalibratedClassifierCV : Turn its decisions into probabilities.
+
+    References
+    ----------
+    .. [1] P. Vincent and Y. Bengio, "K-local hyperplane and convex distance nearest
+       neighbor algorithms", NeurIPS 2002.
+
+    Examples
+    --------
+    >>> from skhull import HullDistanceClassifier
+    >>> X, y = [[0, 0], [10, 0], [4, 3], [6, 3]], ["low", "low", "high", "high"]
+    >>> model = HullDistanceClassifier().fit(X, y)
+    >>> model.transform([[5, 1]])
+    array([[2., 1.]])
+    >>> model.predict([[5, 1]])
+    array(['low'], dtype='<U4')
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int | None = None,
+        locality: float = 0.0,
+        max_steps: int | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.locality = locality
+        self.max_steps = max_steps
+        self.device = device
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: Data) -> Self:
+        """Store the training rows and their classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, ...)
+            The training rows. Images are flattened, and sparse rows made dense.
+
+        y : array-like of shape (n_samples,)
+            Class labels.
+
+        Returns
+        -------
+        self : HullDistanceClassifier
+            The fitted classifier.
+        """
+        local_problem(self.n_neighbors, self.locality)
+        y = check_labels(self, y)
+        self._fit_rows(X)
+        check_consistent_length(self.rows_, y)
+        self.classes_, self.row_classes_ = np.unique(y, return_inverse=True)
+        self._build()
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """Give the class with the highest decision, dropping others as soon as they lose.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            Class labels.
+        """
+        winners = self._scores(X, "winner").argmax(axis=1)
+        return self.classes_[winners]
+
+    def decision_function(self, X: Data) -> Array:
+        """Give minus the distance to each class.
+
+        Classes that tie for the nearest get a bonus: how much nearer their most local
+        rows are, in root mean square, than those of the worst of them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes) or (n_queries,)
+            With two classes, the second's decision minus the first's.
+        """
+        decisions = self._scores(X, "decisions")
+        return decisions[:, 1] - decisions[:, 0] if len(self.classes_) == 2 else decisions
+
+    def transform(self, X: Data) -> Array:
+        """Give the distance to each class's hull; with ``locality``, the root of its score.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+            In the order of ``classes_``.
+        """
+        return self._scores(X, "distances")
+
+    def project(self, X: Data) -> dict[Any, HullProjection]:
+        """Project queries on the whole hull of each class, whatever the options.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        dict
+            A :class:`HullProjection` for each label. Its weights have a column for every
+            training row.
+        """
+        queries = check_rows(self, X, reset=False)
+        problem = Problem(most_local=True, with_residuals=True)
+        with self._resources(len(queries) * len(self.classes_)) as resources:
+            solutions = [solve(hull, queries, problem, resources) for hull in self._hulls]
+        self._warn_unless(np.all([each.converged for each in solutions], axis=0), _UPPER_BOUNDS)
+        return {
+            label: HullProjection._from_solution(solution, self.rows_, queries)
+            for label, solution in zip(self.classes_.tolist(), solutions, strict=True)
+        }
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only compared with the names seen in `fit`.
+
+        Returns
+        -------
+        ndarray of str objects
+            ``hull_distance_`` before each class label.
+        """
+        check_is_fitted(self)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.array([f"hull_distance_{label}" for label in self.classes_], object)
+
+    def _build(self) -> None:
+        super()._build()
+        self._hulls = class_hulls(self._hull, self.row_classes_)
+        samples = (hull.members[:: 1 + len(hull.members) // 1024] for hull in self._hulls)
+        means = [self.rows_[sample].mean(axis=0, dtype=np.float64) for sample in samples]
+        self._hull_of_means = Hull(np.array(means))
+
+    def _scores(self, X: Data, wanted: str) -> Array:
+        queries = check_rows(self, X, reset=False)
+        problem = local_problem(self.n_neighbors, self.locality)
+        with self._resources(len(queries) * len(self.classes_)) as resources:
+            scores = ClassScores(self._hulls, queries, problem, resources)
+            if wanted == "winner":
+                nearest, quietly = Problem(n_neighbors=1), Resources(n_jobs=self.n_jobs)
+                guesses = solve(self._hull_of_means, queries, nearest, quietly).weights.indices
+                scores.measure_nearest(guesses)
+            else:
+                scores.measure_all()
+            result = scores.distances if wanted == "distances" else scores.decisions()
+        self._warn_unless(scores.converged, _UPPER_BOUNDS)
+        return result

@@ -1,0 +1,175 @@
+"""The separating-hyperplane test."""
+
+from typing import Self
+
+import numpy as np
+
+from .._engine import DEFAULT_TOLERANCE, Hull, Verdict, separate
+from .._options import check_choice, check_real
+from .._typing import Array, Data
+from .._validation import check_rows
+from ._base import BaseHullEstimator
+from ._results import HullSeparation
+
+UNDECIDED = "They count as inside, since no hyperplane was found, but without a proof."
+
+
+class HullMembership(BaseHullEstimator):
+    """Decide whether samples are inside the convex hull of the training rows, with proofs.
+
+    A query is outside if a hyperplane separates it from every training row, and inside
+    if convex weights on those rows rebuild it. The search stops at the first proof, so it
+    is quicker than measuring the distance. Verdicts do not depend on any column's unit.
+
+    Read more in the :ref:`user guide <membership>`.
+
+    Parameters
+    ----------
+    tol : float or "auto", default="auto"
+        A gap up to this size counts as inside, with each column measured in about its
+        own spread. ``"auto"`` is 1e-9. The rounding of the data's dtype is always allowed
+        on top.
+
+    max_steps : int, default=None
+        The most steps to take for one query. None allows 2,000, plus 500 for each row
+        that its support could have, which is far more than a solve needs.
+
+    device : str, default=None
+        A torch device, such as ``"cuda"``, on which to pass over the training rows. None
+        uses NumPy's BLAS, and needs no torch.
+
+    n_jobs : int, default=None
+        The number of threads. None uses as many as BLAS may, so that a parallel search
+        does not oversubscribe the machine.
+
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    rows_ : ndarray of shape (n_samples, n_features)
+        A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
+
+    rows_file_ : dict or None
+        If the rows are a memory map too large to copy, where they are.
+
+    sample_shape_ : tuple of int
+        The shape of one sample.
+
+    n_features_in_ : int
+        The number of values in one sample.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if ``X`` had any.
+
+    See Also
+    --------
+    ConvexHullProjector : Measure how far outside a sample is.
+
+    Examples
+    --------
+    >>> from skhull import HullMembership
+    >>> hull = HullMembership().fit([[0, 0], [4, 0], [0, 4]])
+    >>> hull.contains([[1, 2], [2, 2], [3, 3]])
+    array([ True,  True, False])
+    """
+
+    def __init__(
+        self,
+        *,
+        tol: float | str = "auto",
+        max_steps: int | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.tol = tol
+        self.max_steps = max_steps
+        self.device = device
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Store the training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, ...)
+            The training rows. Images are flattened, and sparse rows made dense.
+
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : HullMembership
+            The fitted test.
+        """
+        self._tolerance()
+        self._fit_rows(X)
+        self._build()
+        return self
+
+    def contains(self, X: Data) -> Array:
+        """Tell whether each query is in the hull, boundary included.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            True inside.
+        """
+        return self._separate(X, with_planes=False).inside
+
+    def predict(self, X: Data) -> Array:
+        """Label each query as scikit-learn's outlier detectors do.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            +1 inside and -1 outside.
+        """
+        return np.where(self._separate(X, with_planes=False).inside, 1, -1)
+
+    def separate(self, X: Data) -> HullSeparation:
+        """Give each verdict with its proof.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        HullSeparation
+            A hyperplane for each query outside, and weights for each inside.
+        """
+        return HullSeparation(**vars(self._separate(X, with_planes=True)))
+
+    def _build(self) -> None:
+        self._hull = Hull(self.rows_, standardise=True)
+
+    def _tolerance(self) -> float:
+        if isinstance(self.tol, str):
+            check_choice(self.tol, "tol, unless it is a number,", ["auto"])
+            return DEFAULT_TOLERANCE
+        check_real(self.tol, "tol")
+        return float(self.tol)
+
+    def _separate(self, X: Data, *, with_planes: bool) -> Verdict:
+        queries = check_rows(self, X, reset=False)
+        with self._resources(len(queries)) as resources:
+            verdict = separate(
+                self._hull, queries, resources, self._tolerance(), with_planes=with_planes
+            )
+        self._warn_unless(verdict.converged, UNDECIDED)
+        return verdict

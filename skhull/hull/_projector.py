@@ -1,0 +1,334 @@
+"""Projection on the convex hull of the training rows."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._engine import Problem, Solution, solve
+from .._options import check_choice, check_flag, check_real
+from .._typing import Array, Data
+from .._validation import check_groups, check_rows
+from ._base import BaseHullEstimator
+from ._results import HullProjection, nearest_points
+
+_OUTPUTS = ("distance", "weights", "projection", "residual")
+
+
+class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
+    r"""Find the nearest point of the training rows' convex hull, exactly.
+
+    For a query :math:`q` and training rows :math:`x_i`, it solves
+
+    .. math:: \min_\alpha \Big\| \sum_i \alpha_i x_i - q \Big\|
+              \quad \text{subject to} \quad \alpha \ge 0, \; \sum_i \alpha_i = 1,
+
+    and proves each answer with a separating hyperplane. Where several :math:`\alpha` give
+    the nearest point, it reports the most local: the one with the least
+    :math:`\sum_i \alpha_i \|x_i - q\|^2`.
+
+    Read more in the :ref:`user guide <projection>`.
+
+    Parameters
+    ----------
+    output : {"distance", "weights", "projection", "residual"} or tuple, default="distance"
+        What `transform` gives: one column of distances, sparse weights with a column for
+        each training row, the nearest points, or the queries minus those. A tuple puts
+        several side by side.
+
+    leave_one_out : bool, default=False
+        Whether `fit_transform` projects each training row on the hull of the others, so
+        that later steps of a pipeline train on features like those of new rows.
+
+    tol : float, default=0.0
+        Stop when the bounds on a distance differ by at most this share of it. 0 means
+        working precision.
+
+    max_steps : int, default=None
+        The most steps to take for one query. None allows 2,000, plus 500 for each row
+        that its support could have, which is far more than a solve needs.
+
+    device : str, default=None
+        A torch device, such as ``"cuda"``, on which to pass over the training rows. None
+        uses NumPy's BLAS, and needs no torch.
+
+    n_jobs : int, default=None
+        The number of threads. None uses as many as BLAS may, so that a parallel search
+        does not oversubscribe the machine.
+
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    rows_ : ndarray of shape (n_samples, n_features)
+        A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
+
+    rows_file_ : dict or None
+        If the rows are a memory map too large to copy, where they are.
+
+    sample_shape_ : tuple of int
+        The shape of one sample.
+
+    n_features_in_ : int
+        The number of values in one sample.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if ``X`` had any.
+
+    See Also
+    --------
+    HullMembership : Only decide inside or outside, whatever the units of the columns.
+    HullOutlierDetector : Tell whether a sample is farther out than is usual.
+
+    References
+    ----------
+    .. [1] R. Yousefzadeh, "Deep Learning Generalization and the Convex Hull of Training
+       Sets".
+
+    Examples
+    --------
+    >>> from skhull import ConvexHullProjector
+    >>> hull = ConvexHullProjector().fit([[0, 0], [4, 0], [0, 4]])
+    >>> hull.transform([[3, 3], [1, 2]])
+    array([[1.41421356],
+           [0.        ]])
+    >>> hull.project([[3, 3]]).weights.toarray()
+    array([[0. , 0.5, 0.5]])
+    """
+
+    def __init__(
+        self,
+        *,
+        output: str | tuple[str, ...] = "distance",
+        leave_one_out: bool = False,
+        tol: float = 0.0,
+        max_steps: int | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.output = output
+        self.leave_one_out = leave_one_out
+        self.tol = tol
+        self.max_steps = max_steps
+        self.device = device
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Store the training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, ...)
+            The training rows. Images are flattened, and sparse rows made dense.
+
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : ConvexHullProjector
+            The fitted projector.
+        """
+        self._outputs()
+        check_flag(self.leave_one_out, "leave_one_out")
+        check_real(self.tol, "tol", 0, 1)
+        self._fit_rows(X)
+        self._build()
+        return self
+
+    def project(self, X: Data = None, *, groups: Data = None) -> HullProjection:
+        """Project queries on the hull, or each training row on the hull of the others.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...), default=None
+            The queries. Without them, each training row is left out in turn. One that has
+            a duplicate is then at distance 0, unless they share a group.
+
+        groups : array-like of shape (n_samples,), default=None
+            Without ``X``, leave out all training rows that have the same label.
+
+        Returns
+        -------
+        HullProjection
+            The distances, their lower bounds, the weights, the points and the residuals.
+        """
+        check_is_fitted(self)
+        if X is not None and groups is not None:
+            raise ValueError("groups label training rows to leave out, so pass no X with them.")
+        if X is None:
+            queries, labels = self.rows_, check_groups(groups, len(self.rows_))
+        else:
+            queries, labels = check_rows(self, X, reset=False), None
+        solution = self._solve(queries, _OUTPUTS, labels)
+        return HullProjection._from_solution(solution, self.rows_, queries)
+
+    def transform(self, X: Data) -> Array | sparse.csr_array:
+        """Project queries on the hull, and give the chosen ``output``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        ndarray or scipy.sparse.csr_array of shape (n_queries, n_features_out)
+            Sparse if the output includes the weights.
+        """
+        queries = check_rows(self, X, reset=False)
+        return self._features(self._solve(queries, self._outputs()), queries)
+
+    def fit_transform(self, X: Data, y: Data = None) -> Array | sparse.csr_array:
+        """Fit, and give the ``output`` for the training rows.
+
+        They lie in their own hull, so that is of little use without ``leave_one_out``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, ...)
+            The training rows. Images are flattened, and sparse rows made dense.
+
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray or scipy.sparse.csr_array of shape (n_samples, n_features_out)
+            As from `transform`.
+        """
+        rows = self.fit(X).rows_
+        if self.leave_one_out:
+            return self._features(
+                self._solve(rows, self._outputs(), np.arange(len(rows))), rows
+            )
+        warnings.warn(
+            "Every training row lies in its own hull, so the distances from fit_transform "
+            "are all 0. Set leave_one_out=True to project each on the hull of the others.",
+            stacklevel=3,
+        )
+        with_residuals = "residual" in self._outputs()
+        return self._features(Solution.at_rows(self._hull, with_residuals), rows)
+
+    def score_samples(self, X: Data) -> Array:
+        """Give minus the distance to the hull, so that higher is more like the training set.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            0 inside the hull, and negative outside.
+        """
+        return 0.0 - self._solve(check_rows(self, X, reset=False), ()).distances
+
+    def score(self, X: Data, y: Data = None) -> float:
+        """Measure how much nearer the hull the queries are than shuffled ones.
+
+        Shuffling each column keeps its values and destroys what the columns say together.
+        The mean distance alone would favour whichever space has the fewest dimensions.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            The mean distance of the shuffled queries, less that of the queries, over the
+            root-mean-square distance between training rows. Higher is better.
+        """
+        queries = check_rows(self, X, reset=False)
+        if len(self._hull.distinct) == 1:
+            raise ValueError("The score needs at least two training rows that differ.")
+        shuffled = np.random.default_rng(0).permuted(queries, axis=0)
+        real, fake = (self._solve(Q, ()).distances.mean() for Q in (queries, shuffled))
+        return float((fake - real) / _rms_pair_distance(self.rows_, self._hull.unit))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the input columns; by default those seen in `fit`.
+
+        Returns
+        -------
+        ndarray of str objects
+            ``hull_distance``; ``hull_weight_0`` and so on, by training row;
+            ``hull_projection_`` or ``hull_residual_`` before each input name.
+        """
+        check_is_fitted(self)
+        inputs = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        names = []
+        for output in self._outputs():
+            if output == "distance":
+                names += ["hull_distance"]
+            elif output == "weights":
+                names += [f"hull_weight_{row}" for row in range(len(self.rows_))]
+            else:
+                names += [f"hull_{output}_{name}" for name in inputs]
+        return np.array(names, object)
+
+    def _outputs(self) -> tuple[str, ...]:
+        outputs = (
+            tuple(self.output) if isinstance(self.output, tuple | list) else (self.output,)
+        )
+        for output in outputs:
+            check_choice(output, "output", _OUTPUTS)
+        if not outputs or len(set(outputs)) < len(outputs):
+            raise ValueError(f"output must name each of its parts once; got {self.output!r}.")
+        return outputs
+
+    def _solve(
+        self, queries: Array, outputs: tuple[str, ...], groups: Array | None = None
+    ) -> Solution:
+        """Do no more work than the ``outputs`` need."""
+        problem = Problem(
+            tol=self.tol,
+            most_local="weights" in outputs,
+            with_residuals="residual" in outputs,
+            groups=None if groups is None else (groups, groups),
+        )
+        with self._resources(len(queries)) as resources:
+            solution = solve(self._hull, queries, problem, resources)
+        self._warn_unless(solution.converged, "Their weights and bounds are still valid.")
+        return solution
+
+    def _features(self, solution: Solution, queries: Array) -> Array | sparse.csr_array:
+        makers = {
+            "distance": lambda: solution.distances[:, None],
+            "weights": lambda: solution.weights,
+            "projection": lambda: nearest_points(solution, self.rows_, queries),
+            "residual": lambda: solution.residuals,
+        }
+        parts: list[Any] = [makers[output]() for output in self._outputs()]
+        if len(parts) == 1:
+            return parts[0]
+        if any(map(sparse.issparse, parts)):
+            return sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")
+        return np.hstack(parts)
+
+
+def _rms_pair_distance(X: Array, unit: float) -> float:
+    """Give the root of the mean squared distance over all pairs, from the variance."""
+    n, d = X.shape
+    total, squares, step = np.zeros(d), 0.0, max(1, 2**20 // d)
+    for start in range(0, n, step):
+        edges = np.subtract(X[start : start + step], X[0], dtype=np.float64) / unit
+        total, squares = total + edges.sum(axis=0), squares + np.vdot(edges, edges)
+    return unit * np.sqrt(2 * (squares - total @ total / n) / (n - 1))

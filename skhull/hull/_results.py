@@ -1,0 +1,117 @@
+"""What the hull estimators give back."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from .._engine import Solution
+from .._typing import Array
+
+_GATHERED_VALUES = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class HullProjection:
+    """The nearest points of a hull, with the evidence that they are nearest.
+
+    The true distance of each query lies between ``lower_bounds`` and ``distances``,
+    converged or not. The weights prove the upper bound. The lower one is the gap between
+    the query and the training rows along the residual, or along an earlier, better normal
+    if the solve stopped short.
+
+    Attributes
+    ----------
+    distances : ndarray of shape (n_queries,)
+        From each query to its point. Exactly 0 inside the hull.
+    lower_bounds : ndarray of shape (n_queries,)
+        No point of the hull is nearer than this.
+    converged : ndarray of shape (n_queries,)
+        Whether the bounds are as close as was asked.
+    weights : scipy.sparse.csr_array of shape (n_queries, n_samples)
+        The training rows that make each point. A row of it is non-negative and sums to 1.
+    points : ndarray of shape (n_queries, n_features)
+        The points of the hull.
+    residuals : ndarray of shape (n_queries, n_features)
+        Each query minus its point.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skhull import ConvexHullProjector
+    >>> X, query = np.array([[0, 0], [4, 0], [0, 4]]), np.array([3, 3])
+    >>> result = ConvexHullProjector().fit(X).project([query])
+    >>> normal = result.residuals[0] / result.distances[0]
+    >>> gap = query @ normal - (X @ normal).max()
+    >>> bool(np.isclose(gap, result.distances[0]))
+    True
+    """
+
+    distances: Array
+    lower_bounds: Array
+    converged: Array
+    weights: sparse.csr_array
+    points: Array
+    residuals: Array
+
+    @classmethod
+    def _from_solution(cls, solution: Solution, X: Array, Q: Array) -> Self:
+        assert solution.residuals is not None
+        return cls(
+            distances=solution.distances,
+            lower_bounds=solution.lower_bounds,
+            converged=solution.converged,
+            weights=solution.weights,
+            points=nearest_points(solution, X, Q),
+            residuals=solution.residuals,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class HullSeparation:
+    """Whether each query is inside a hull, with a proof either way.
+
+    Attributes
+    ----------
+    inside : ndarray of shape (n_queries,)
+        False where a hyperplane separates the query from the training rows.
+    converged : ndarray of shape (n_queries,)
+        False where neither proof was found. Such a query counts as inside.
+    normals : ndarray of shape (n_queries, n_features)
+        For a query outside, the unit normal of that hyperplane; otherwise NaN.
+    offsets : ndarray of shape (n_queries,)
+        The middle of the gap: ``row @ normal <= offset < query @ normal`` for every
+        training row. NaN for a query inside.
+    weights : scipy.sparse.csr_array of shape (n_queries, n_samples)
+        For a query inside, convex weights on the training rows that rebuild it;
+        otherwise an empty row.
+
+    Examples
+    --------
+    >>> from skhull import HullMembership
+    >>> proof = HullMembership().fit([[0, 0], [4, 0], [0, 4]]).separate([[3, 3], [1, 2]])
+    >>> proof.normals[0].round(3), proof.offsets[0].round(3)
+    (array([0.707, 0.707]), np.float64(3.536))
+    >>> proof.weights[[1]].toarray().round(3)
+    array([[0.25, 0.25, 0.5 ]])
+    """
+
+    inside: Array
+    converged: Array
+    normals: Array
+    offsets: Array
+    weights: sparse.csr_array
+
+
+def nearest_points(solution: Solution, X: Array, Q: Array) -> Array:
+    """Give ``weights @ X`` without widening all of ``X``; a query inside is its own point."""
+    points = np.array(Q, np.float64, order="C")
+    outside = np.flatnonzero(solution.distances)
+    widest = np.diff(solution.weights.indptr).max(initial=1)
+    step = max(1, _GATHERED_VALUES // (widest * X.shape[1]))
+    for start in range(0, len(outside), step):
+        some = solution.weights[outside[start : start + step]]
+        gather = sparse.csr_array((some.data, np.arange(some.nnz), some.indptr))
+        points[outside[start : start + step]] = gather @ X[some.indices].astype(np.float64)
+    return points

@@ -1,0 +1,81 @@
+"""Scoring queries against the hull of each class."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._engine import Hull, Problem, Resources, solve
+from .._options import check_integer, check_real
+from .._typing import Array
+
+# Distances this close, relative to themselves and to the rows' spread, are tied.
+_RELATIVE_TIE, _ABSOLUTE_TIE = 1e-9, 1e-11
+
+
+def local_problem(n_neighbors: int | None, locality: float) -> Problem:
+    """Check the options of a local, penalised hull."""
+    if n_neighbors is not None:
+        check_integer(n_neighbors, "n_neighbors")
+    check_real(locality, "locality", 0, 1)
+    return Problem(n_neighbors=n_neighbors, locality=locality)
+
+
+def class_hulls(hull: Hull, labels: Array) -> list[Hull]:
+    """Split a hull by ``labels``, which count from 0."""
+    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    return [hull.part(rows) for rows in members]
+
+
+class ClassScores:
+    """The distances (m, n_classes) of some queries, filled in only as far as is needed."""
+
+    def __init__(
+        self, hulls: Sequence[Hull], Q: Array, problem: Problem, resources: Resources
+    ) -> None:
+        self.hulls, self.Q, self.problem, self.resources = hulls, Q, problem, resources
+        self.distances = np.full((len(Q), len(hulls)), np.inf)
+        self.converged = np.ones(len(Q), bool)
+
+    def measure_all(self) -> None:
+        for label in range(len(self.hulls)):
+            self._measure(label, np.arange(len(self.Q)), bounded=False)
+
+    def measure_nearest(self, guesses: Array) -> None:
+        """Measure each query's likeliest class, and others only until they are sure to lose."""
+        for label in range(len(self.hulls)):
+            self._measure(label, np.flatnonzero(guesses == label), bounded=False)
+        for label in range(len(self.hulls)):
+            self._measure(label, np.flatnonzero(guesses != label), bounded=True)
+
+    def decisions(self) -> Array:
+        """Give minus the distances, with a bonus that ranks tied classes by their locality."""
+        nearest = self.distances.min(axis=1, keepdims=True)
+        tied = self.distances <= self._with_ties(nearest)
+        tied &= tied.sum(axis=1, keepdims=True) > 1
+        radii = np.zeros(tied.shape)
+        problem = replace(self.problem, most_local=True)
+        resources = replace(self.resources, progress=lambda count: None)
+        for label in np.flatnonzero(tied.any(axis=0)).tolist():
+            which = np.flatnonzero(tied[:, label])
+            solution = solve(self.hulls[label], self.Q[which], problem, resources)
+            radii[which, label] = solution.radii
+            self.converged[which] &= solution.converged
+        # Radii that differ by rounding are made equal, so that the first class always wins.
+        least = np.min(radii, axis=1, where=tied, initial=np.inf, keepdims=True)
+        radii = np.where(tied & (radii <= self._with_ties(least)), least, radii)
+        return np.where(
+            tied, radii.max(axis=1, keepdims=True) - radii - nearest, -self.distances
+        )
+
+    def _with_ties(self, distances: Array) -> Array:
+        return distances * (1 + _RELATIVE_TIE) + _ABSOLUTE_TIE * self.hulls[0].unit
+
+    def _measure(self, label: int, which: Array, *, bounded: bool) -> None:
+        if not len(which):
+            return
+        bars = self._with_ties(self.distances[which].min(axis=1)) if bounded else None
+        problem = replace(self.problem, bars=bars)
+        solution = solve(self.hulls[label], self.Q[which], problem, self.resources)
+        self.distances[which, label] = np.where(solution.separated, np.inf, solution.distances)
+        self.converged[which] &= solution.converged

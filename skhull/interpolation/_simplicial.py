@@ -1,0 +1,228 @@
+"""Interpolation on the Delaunay triangulation, one simplex at a time."""
+
+import numpy as np
+from scipy import sparse
+
+from .._engine import Hull, Problem, Resources, separate, solve
+from .._options import check_choice
+from .._typing import Array, Data
+from .._validation import check_rows
+from ..hull._base import EngineOptionsMixin
+from ..hull._membership import UNDECIDED
+from ._base import (
+    BaseInterpolator,
+    InterpolatingClassifierMixin,
+    InterpolatingRegressorMixin,
+)
+
+
+class _BaseSimplicial(EngineOptionsMixin, BaseInterpolator):
+    _outside_choices: tuple[str, ...] = ("project", "nearest", "raise")
+
+    def __init__(
+        self,
+        *,
+        outside: str = "project",
+        max_steps: int | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.outside = outside
+        self.max_steps = max_steps
+        self.device = device
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def weights(self, X: Data) -> sparse.csr_array:
+        """Give the barycentric coordinates of each query, to use on any values.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (n_queries, n_samples)
+            Weights on the training rows; duplicates share theirs equally. With
+            ``outside="nan"``, a query outside has an empty row.
+        """
+        return self._weights(check_rows(self, X, reset=False)) @ self._site_means()
+
+    def _resolve_options(self, n_features: int) -> None:
+        check_choice(self.outside, "outside", self._outside_choices)
+        self._check_engine_options()
+
+    def _build_index(self) -> Hull:
+        return Hull(self.sites_)
+
+    def _weights(self, queries: Array) -> sparse.csr_array:
+        self._resolve_options(queries.shape[1])
+        inside = self._inside(queries)
+        problems = [(inside, Problem(most_local=True))]
+        if self.outside == "nearest":
+            problems += [(~inside, Problem(n_neighbors=1))]
+
+        parts, converged = [], np.ones(len(queries), bool)
+        with self._resources(len(queries)) as resources:
+            for which, problem in problems:
+                solution = solve(self._index, queries[which], problem, resources)
+                parts.append(solution.weights)
+                converged[which] = solution.converged
+        self._warn_unless(converged, "Their simplices may not be the nearest or Delaunay.")
+        if inside.all():
+            return parts[0]
+        if self.outside == "nan":
+            parts.append(sparse.csr_array((np.sum(~inside), len(self.sites_))))
+        positions = np.argsort(np.argsort(~inside, kind="stable"))
+        return sparse.vstack(parts, format="csr")[positions]
+
+    def _inside(self, queries: Array) -> Array:
+        """Tell which queries are to be projected."""
+        if self.outside == "project":
+            return np.ones(len(queries), bool)
+        resources = Resources(self.max_steps, self.n_jobs, self.device)
+        verdict = separate(self._index.standardised, queries, resources)
+        self._warn_unless(verdict.converged, UNDECIDED)
+        if self.outside == "raise" and not verdict.inside.all():
+            outside = np.flatnonzero(~verdict.inside)
+            raise ValueError(
+                f"{len(outside)} of {len(queries)} queries are outside the hull of the "
+                f"training rows, the first at position {outside[0]}, and outside='raise'."
+            )
+        return verdict.inside
+
+
+class SimplicialRegressor(InterpolatingRegressorMixin, _BaseSimplicial):
+    r"""Interpolate linearly on the Delaunay triangulation, in any dimension.
+
+    The triangulation is never built. The simplex of a query :math:`q` is the solution of
+
+    .. math:: \min_\alpha \sum_i \alpha_i \|x_i - q\|^2 \quad \text{subject to} \quad
+              \sum_i \alpha_i x_i = q, \; \alpha \ge 0, \; \sum_i \alpha_i = 1,
+
+    and the prediction is :math:`\sum_i \alpha_i y_i`. Lattices, flat data and fewer rows
+    than columns all work.
+
+    Read more in the :ref:`user guide <interpolation>`.
+
+    Parameters
+    ----------
+    outside : {"project", "nearest", "nan", "raise"}, default="project"
+        What a query outside the hull gets: the value at the nearest point of the hull,
+        that of the nearest row, NaN, or an error. Outside is as in
+        :class:`HullMembership`.
+
+    max_steps : int, default=None
+        The most steps to take for one query. None allows 2,000, plus 500 for each row
+        that its support could have, which is far more than a solve needs.
+
+    device : str, default=None
+        A torch device, such as ``"cuda"``, on which to pass over the training rows. None
+        uses NumPy's BLAS, and needs no torch.
+
+    n_jobs : int, default=None
+        The number of threads. None uses as many as BLAS may, so that a parallel search
+        does not oversubscribe the machine.
+
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    sites_ : ndarray of shape (n_sites, n_features)
+        The distinct training rows, sorted.
+    row_sites_ : ndarray of shape (n_samples,)
+        The site of each training row.
+    values_ : ndarray of shape (n_sites,) or (n_sites, n_outputs)
+        The mean target at each site.
+    n_features_in_ : int
+        Number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Names of those features, if ``X`` had string column names.
+    sample_shape_ : tuple of int
+        Shape of one sample in ``fit``.
+
+    See Also
+    --------
+    scipy.interpolate.LinearNDInterpolator : The same interpolant, in a few dimensions.
+
+    References
+    ----------
+    .. [1] M. Belkin, D. Hsu and P. Mitra, "Overfitting or perfect fitting? Risk bounds
+       for classification and regression rules that interpolate", NeurIPS 2018.
+
+    Examples
+    --------
+    >>> from skhull import SimplicialRegressor
+    >>> model = SimplicialRegressor().fit([[0, 0], [4, 0], [0, 4]], [0, 4, 8])
+    >>> model.predict([[1, 2], [3, 3]])
+    array([5., 6.])
+    """
+
+    _outside_choices = ("project", "nearest", "nan", "raise")
+
+
+class SimplicialClassifier(InterpolatingClassifierMixin, _BaseSimplicial):
+    """Classify by interpolating class indicators on the Delaunay triangulation.
+
+    Unlike the nearest neighbour's, its error under label noise comes close to the least
+    possible as the dimension grows [1]_. Read more in the
+    :ref:`user guide <interpolation>`.
+
+    Parameters
+    ----------
+    outside : {"project", "nearest", "raise"}, default="project"
+        What a query outside the hull gets: the class shares at the nearest point of the
+        hull, those of the nearest row, or an error. Outside is as in
+        :class:`HullMembership`.
+
+    max_steps : int, default=None
+        The most steps to take for one query. None allows 2,000, plus 500 for each row
+        that its support could have, which is far more than a solve needs.
+
+    device : str, default=None
+        A torch device, such as ``"cuda"``, on which to pass over the training rows. None
+        uses NumPy's BLAS, and needs no torch.
+
+    n_jobs : int, default=None
+        The number of threads. None uses as many as BLAS may, so that a parallel search
+        does not oversubscribe the machine.
+
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    sites_ : ndarray of shape (n_sites, n_features)
+        The distinct training rows, sorted.
+    row_sites_ : ndarray of shape (n_samples,)
+        The site of each training row.
+    values_ : sparse array of shape (n_sites, n_classes)
+        The share of each class at each site.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    n_features_in_ : int
+        Number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Names of those features, if ``X`` had string column names.
+    sample_shape_ : tuple of int
+        Shape of one sample in ``fit``.
+
+    See Also
+    --------
+    SimplicialRegressor : The same weights, and how they are found.
+
+    References
+    ----------
+    .. [1] M. Belkin, D. Hsu and P. Mitra, "Overfitting or perfect fitting? Risk bounds
+       for classification and regression rules that interpolate", NeurIPS 2018.
+
+    Examples
+    --------
+    >>> from skhull import SimplicialClassifier
+    >>> model = SimplicialClassifier().fit([[0, 0], [4, 0], [0, 4]], ["a", "a", "b"])
+    >>> model.predict_proba([[1, 1]])
+    array([[0.75, 0.25]])
+    """
