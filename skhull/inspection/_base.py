@@ -1,0 +1,69 @@
+"""What all Displays share: their axes, and the way through a pipeline."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._typing import Data
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class BaseDisplay:
+    """A Display stores computed values. Only its ``plot`` imports matplotlib."""
+
+    def _use_axes(self, ax: "Axes | None", size: tuple[float, float] | None = None) -> "Axes":
+        """Record ``ax_`` and ``figure_``, making a figure of ``size`` inches if need be."""
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            _, ax = plt.subplots(figsize=size, layout="constrained")
+        self.ax_, self.figure_ = ax, ax.figure
+        return ax
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A fitted estimator, as the transformers before its last step, and that step."""
+
+    steps: list[Any]
+    last: Any
+
+    @classmethod
+    def of(cls, estimator: Any, *kinds: type) -> Self:
+        """Take apart a pipeline or a bare estimator, which must end in one of ``kinds``."""
+        *steps, last = _leaves(estimator) or [None]
+        if not isinstance(last, kinds):
+            wanted = " or ".join(kind.__name__ for kind in kinds)
+            raise TypeError(
+                f"estimator must be a {wanted}, or a pipeline that ends in one; "
+                f"got {type(last).__name__}."
+            )
+        check_is_fitted(last)
+        return cls(steps, last)
+
+    def transform(self, X: Data) -> Data:
+        """Give samples as the last step sees them."""
+        for step in self.steps:
+            X = step.transform(X)
+        return X
+
+    def inverse_transform(self, X: Data, advice: str = "") -> Data:
+        """Give the last step's features as samples."""
+        for step in reversed(self.steps):
+            if not hasattr(step, "inverse_transform"):
+                raise ValueError(
+                    f"{type(step).__name__} has no inverse_transform, so the points of its "
+                    f"hull cannot be shown as images. {advice}".strip()
+                )
+            X = step.inverse_transform(X)
+        return X
+
+
+def _leaves(estimator: Any) -> list[Any]:
+    if isinstance(estimator, Pipeline):
+        return [leaf for _, step in estimator.steps for leaf in _leaves(step)]
+    return [] if estimator in (None, "passthrough") else [estimator]
