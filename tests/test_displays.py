@@ -1,0 +1,253 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import load_digits
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
+
+from skhull import ConvexHullProjector, HullDistanceClassifier, Pipeline, WaveletTransformer
+from skhull.inspection import (
+    FarthestSamplesDisplay,
+    HullBoundaryDisplay,
+    HullDistanceDisplay,
+    PerturbationDisplay,
+    SupportDisplay,
+)
+
+pytestmark = pytest.mark.usefixtures("pyplot")
+IMAGE_DISPLAYS = [FarthestSamplesDisplay, PerturbationDisplay, SupportDisplay]
+TRIANGLE = [[0, 0], [4, 0], [0, 4]]
+
+# None of these changes a distance.
+ISOMETRIC = {
+    "bare": lambda last: last,
+    "alone in a pipeline": lambda last: Pipeline([last]),
+    "wavelets": lambda last: Pipeline([WaveletTransformer(wavelet="db2"), last]),
+    "scikit-learn's, nested, with a shift": lambda last: make_pipeline(
+        WaveletTransformer(), "passthrough", make_pipeline(StandardScaler(with_std=False), last)
+    ),
+}
+
+
+@pytest.fixture(params=ISOMETRIC)
+def wrap(request):
+    return ISOMETRIC[request.param]
+
+
+@pytest.fixture(params=["grey", "colour"])
+def images(request, rng):
+    if request.param == "grey":
+        images = load_digits().images[:66]
+    else:
+        images = rng.integers(256, size=(66, 4, 6, 3), dtype=np.uint8)
+    return images[:60], images[60:]
+
+
+def lengths(images):
+    return np.linalg.norm(images.reshape(len(images), -1), axis=1)
+
+
+def texts(display):
+    return [text.get_text() for text in display.ax_.texts]
+
+
+def test_histogram_counts_every_query_and_overlays():
+    hull = ConvexHullProjector(output="weights").fit(TRIANGLE)
+    first = HullDistanceDisplay.from_estimator(
+        hull, [[1, 1], [7, 0], [0, -1]], name="A", bins=2
+    )
+    assert_allclose(first.distances, [0, 3, 1])
+    assert [bar.get_height() for bar in first.bars_] == [2, 1]
+    second = HullDistanceDisplay([[0.0], [0.0]]).plot(first.ax_)
+    legend = [text.get_text() for text in second.ax_.get_legend().get_texts()]
+    assert legend == ["A: 2 of 3 outside", "0 of 2 outside"]
+
+
+def test_histogram_and_farthest_agree_with_pixels(wrap, images):
+    train, test = images
+    expected = ConvexHullProjector().fit(train).project(test).distances
+    model = wrap(ConvexHullProjector()).fit(train)
+    assert_allclose(HullDistanceDisplay.from_estimator(model, test).distances, expected)
+    display = FarthestSamplesDisplay.from_estimator(model, test, n_samples=3)
+    assert_array_equal(display.indices, np.argsort(-expected)[:3])
+    assert_array_equal(display.images, test[display.indices])
+    assert len(display.tiles_) == 3
+
+
+def test_perturbations_have_the_stated_lengths(wrap, images):
+    train, test = images
+    display = PerturbationDisplay.from_estimator(wrap(ConvexHullProjector()).fit(train), test)
+    nearest = [lengths(train - query.astype(float)).argmin() for query in test]
+    assert_allclose(display.images, test, atol=1e-9)
+    assert_allclose(display.neighbors, train[nearest], atol=1e-9)
+    assert_allclose(lengths(test - display.projections), display.distances)
+    assert_allclose(lengths(test - display.neighbors), display.neighbor_distances)
+
+
+def test_perturbations_by_class(wrap, images):
+    train, test = images
+    y = np.array(["b", "a", "c"] * 20)
+    model = wrap(HullDistanceClassifier()).fit(train, y)
+    display = PerturbationDisplay.from_estimator(model, test[:2])
+    assert display.titles == ["All classes", "a", "b", "c"] * 2
+    for column, rows in enumerate([train, *(train[y == label] for label in "abc")]):
+        expected = ConvexHullProjector().fit(rows).project(test[:2])
+        assert_allclose(display.distances[column::4], expected.distances)
+        assert_allclose(
+            display.projections[column::4].reshape(2, -1), expected.points, atol=1e-8
+        )
+        nearest = lengths(rows - test[1].astype(float)).argmin()
+        assert_allclose(display.neighbors[4 + column], rows[nearest], atol=1e-9)
+
+
+def test_support_adds_up_to_the_projection(wrap, images):
+    train, test = images
+    model = wrap(ConvexHullProjector()).fit(train)
+    display = SupportDisplay.from_estimator(model, test[:1], n_terms=2)
+    assert_allclose(display.supports, train[display.indices], atol=1e-9)
+    assert_allclose(
+        np.tensordot(display.weights, display.supports, 1), display.projection, atol=1e-9
+    )
+    assert (np.diff(display.weights) <= 0).all()
+    assert len(display.tiles_) == 4
+    assert texts(display)[-1].startswith(f"+ {len(display.weights) - 2} more")
+
+
+def test_a_subset_of_wavelets_shows_what_it_keeps(images):
+    train, test = images
+    model = Pipeline([WaveletTransformer(n_coefficients=12), ConvexHullProjector()]).fit(train)
+    display = PerturbationDisplay.from_estimator(model, test)
+    assert_allclose(lengths(display.images - display.projections), model.transform(test)[:, 0])
+
+
+def test_shades_are_shared_and_zero_is_the_middle():
+    train = np.array([[[0, 0], [0, 0]], [[8, 0], [0, 0]]])
+    hull = ConvexHullProjector().fit(train)
+    tiles = PerturbationDisplay.from_estimator(hull, [[[2, 4], [0, 0]]]).tiles_
+    image, perturbation, projection = (tile.get_array() for tile in tiles[:3])
+    assert_allclose(image, [[0.5, 1], [0, 0]])
+    assert_allclose(perturbation, [[0.5, 1], [0.5, 0.5]])
+    assert_allclose(projection, [[0.5, 0], [0, 0]])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("Display", IMAGE_DISPLAYS)
+@pytest.mark.parametrize("form", ["flat", "list", "sparse", "frame", "first", "by the step"])
+def test_every_layout_draws_the_same(Display, form, rng):
+    images = rng.random((21, 4, 6, 3))
+    rows, shape, steps = images.reshape(21, -1), (4, 6, 3), []
+    if form == "frame":
+        rows = pytest.importorskip("pandas").DataFrame(rows).add_prefix("x")
+    elif form == "first":
+        rows, shape = np.moveaxis(images, -1, 1), None
+    elif form == "by the step":
+        steps, shape = [WaveletTransformer(image_shape=shape)], None
+    else:
+        rows = {"flat": np.array, "list": np.ndarray.tolist, "sparse": sparse.csr_array}[form](
+            rows
+        )
+    expected = Display.from_estimator(ConvexHullProjector().fit(images[:20]), images[20:])
+    model = Pipeline([*steps, ConvexHullProjector()]).fit(rows[:20])
+    drawn = Display.from_estimator(model, rows[20:], image_shape=shape)
+    for ours, theirs in zip(drawn.tiles_, expected.tiles_, strict=True):
+        assert_allclose(ours.get_array(), theirs.get_array(), atol=1e-9)
+
+
+@pytest.mark.parametrize("Display", [*IMAGE_DISPLAYS, HullDistanceDisplay])
+def test_draws_on_the_given_axes_and_again_elsewhere(Display, pyplot):
+    blank = np.zeros((2, 3, 5))
+    _, ax = pyplot.subplots()
+    display = Display.from_estimator(ConvexHullProjector().fit(blank), blank[:1], ax=ax)
+    assert (display.ax_, display.figure_, len(pyplot.get_fignums())) == (ax, ax.figure, 1)
+    assert display.plot().ax_ is not ax
+    display.figure_.canvas.draw()
+
+
+def test_a_step_without_an_inverse():
+    X = load_digits().data[:41]
+    model, shape = Pipeline([Normalizer(), ConvexHullProjector()]).fit(X[:40]), (8, 8)
+    with pytest.raises(ValueError, match="Normalizer has no inverse_transform"):
+        PerturbationDisplay.from_estimator(model, X[40:], image_shape=shape)
+    with pytest.raises(ValueError, match="Pass X_train"):
+        SupportDisplay.from_estimator(model, X[40:], image_shape=shape)
+    display = SupportDisplay.from_estimator(model, X[40:], X_train=X[:40], image_shape=shape)
+    assert_allclose(display.projection.ravel(), (model.project(X[40:]).weights @ X[:40])[0])
+
+
+@pytest.mark.parametrize("Display", IMAGE_DISPLAYS)
+def test_bad_input_is_named(Display):
+    X = load_digits().data[:10]
+    with pytest.raises(NotFittedError):
+        Display.from_estimator(ConvexHullProjector(), X[:1])
+    with pytest.raises(TypeError, match=r"ConvexHullProjector.*got StandardScaler"):
+        Display.from_estimator(StandardScaler().fit(X), X[:1])
+    hull = ConvexHullProjector().fit(X)
+    with pytest.raises(ValueError, match="pass image_shape"):
+        Display.from_estimator(hull, X[:1])
+    with pytest.raises(ValueError, match="holds 49 values"):
+        Display.from_estimator(hull, X[:1], image_shape=(7, 7))
+
+
+def test_too_many_queries_are_refused():
+    images = load_digits().images
+    hull = ConvexHullProjector().fit(images[:10])
+    with pytest.raises(ValueError, match="Pass a few"):
+        PerturbationDisplay.from_estimator(hull, images)
+    with pytest.raises(ValueError, match="one query"):
+        SupportDisplay.from_estimator(hull, images[:2])
+    with pytest.raises(ValueError, match="the 10 samples"):
+        SupportDisplay.from_estimator(hull, images[:1], X_train=images)
+
+
+@pytest.mark.filterwarnings("error")
+def test_boundary_lies_under_the_hull(pyplot):
+    pd = pytest.importorskip("pandas")
+    X = pd.DataFrame({"a": [0, 4, 0, 1], "b": [0, 0, 400, 100]})
+    model = make_pipeline(StandardScaler(), LinearRegression()).fit(X, X.a + X.b)
+    display = HullBoundaryDisplay.from_estimator(model, X, margin=1, grid_resolution=5)
+    grid = display.boundary
+    assert sorted(display.vertices.tolist()) == [[0, 0], [0, 400], [4, 0]]
+    assert (display.ax_.get_xlim(), display.ax_.get_ylim()) == ((-4, 8), (-400, 800))
+    assert_allclose(grid.response, grid.xx0 + grid.xx1, atol=1e-9)
+    assert (grid.ax_, display.ax_.get_xlabel()) == (display.ax_, "a")
+    assert len(pyplot.get_fignums()) == 1
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "decision_function"])
+def test_boundary_of_a_classifier(n_classes, method):
+    model = LogisticRegression().fit(TRIANGLE, np.arange(3) % n_classes)
+    display = HullBoundaryDisplay.from_estimator(
+        model, TRIANGLE, response_method=method, grid_resolution=10
+    )
+    assert display.boundary.response.shape[:2] == (10, 10)
+    assert display.outline_ in display.ax_.patches
+
+
+@pytest.mark.parametrize(
+    ("X", "corners"),
+    [
+        ([[1, 5], [0, 6], [3, 3]], [[0, 6], [3, 3]]),
+        ([[2, 1], [2, 0]], [[2, 0], [2, 1]]),
+        ([[2, 1]], [[2, 1], [2, 1]]),
+        ([[0, 0], [1e18, 0], [0, 1], [1e17, 0.1]], [[0, 0], [0, 1], [1e18, 0]]),
+    ],
+)
+def test_flat_and_stretched_hulls(X, corners):
+    assert sorted(HullBoundaryDisplay(X).plot().vertices.tolist()) == corners
+
+
+def test_boundary_needs_two_columns():
+    with pytest.raises(ValueError, match="2 columns"):
+        HullBoundaryDisplay(np.eye(3))
+
+
+def test_import_needs_no_matplotlib():
+    code = "import sys, skhull.inspection; assert 'matplotlib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
