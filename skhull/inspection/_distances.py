@@ -118,5 +118,6 @@ class HullDistanceDisplay(BaseDisplay):
         style: dict[str, Any] = {"bins": 50, "range": span, "alpha": 0.75, "label": label}
         *_, self.bars_ = ax.hist(self.distances, **(style | kwargs))
         ax.set(xlabel="Distance to the hull", ylabel="Queries")
+        ax.margins(y=0.2)  # Room for the legend.
         ax.legend()
         return self

@@ -96,10 +96,10 @@ class Sheet:
         style = {"ha": "center", "va": "center"} | style
         self.ax.text(x - (self.pitch[0] - 1) / 2, y + self.height / 2, text, **style)
 
-    def finish(self) -> list["AxesImage"]:
-        """Frame all that was drawn, and give the tiles."""
+    def finish(self, left: float = 0.02, right: float = 0.02) -> list["AxesImage"]:
+        """Frame the tiles, with room for text at the sides in tile widths, and give them."""
         extents = np.array([tile.get_extent() for tile in self.tiles])
-        self.ax.set_xlim(-0.02, extents[:, 1].max() + 0.02)
+        self.ax.set_xlim(-left, extents[:, 1].max() + right)
         self.ax.set_ylim(extents[:, 2].max() + 0.02, self.height - self.pitch[1])
         self.ax.set_axis_off()
         return self.tiles

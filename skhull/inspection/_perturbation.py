@@ -182,7 +182,7 @@ class PerturbationDisplay(BaseDisplay):
             sheet.difference(4, i, gaps[i], reach, number(self.neighbor_distances[i]))
         for row, name in enumerate(_ROW_NAMES):
             sheet.before(row, 0, f"{name} ", ha="right")
-        self.tiles_ = sheet.finish()
+        self.tiles_ = sheet.finish(left=1.8)
         return self
 
 

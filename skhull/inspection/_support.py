@@ -182,9 +182,9 @@ class SupportDisplay(BaseDisplay):
         for term, weight in enumerate(shown):
             row, column = term // _TERMS_IN_A_ROW, 2 + term % _TERMS_IN_A_ROW
             sheet.before(row, column, "+" if term else "=")
-            sheet.image(row, column, self.supports[term], f"{weight:.3f} ×")
+            sheet.image(row, column, self.supports[term], f"{weight:.2g} ×")
         if len(rest):
-            note = f"+ {len(rest)} more, of\n   weight {rest.sum():.3f}"
+            note = f"+ {len(rest)} more,\n   {rest.sum():.2g} in all"
             sheet.before(row, column + 1, note, ha="left", fontsize="small")
-        self.tiles_ = sheet.finish()
+        self.tiles_ = sheet.finish(right=1.2 if len(rest) else 0.02)
         return self
