@@ -15,7 +15,8 @@ The paper does not list its points, so they are drawn at random here.
 import matplotlib.pyplot as plt
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial
-from scipy.spatial import ConvexHull
+
+from skhull import HullBoundaryDisplay
 
 DOMAIN, LEFT, RIGHT = (-30, 16), -18, 4
 original = 1e-5 * Polynomial.fromroots([-20, -17, -10, -5, 0, 2, 9])
@@ -24,7 +25,6 @@ rng = np.random.default_rng(0)
 X = rng.uniform([LEFT, -45], [RIGHT, 25], size=(300, 2))
 X = X[np.abs(X[:, 1] - original(X[:, 0])) > 3]
 above = X[:, 1] > original(X[:, 0])
-corners = X[ConvexHull(X).vertices]
 
 # %%
 # Outside the hull the polynomial swings widely. Suppose that we know better: the true
@@ -47,7 +47,7 @@ def reshape(degree, level):
 fig, axes = plt.subplots(1, 3, figsize=(11, 3.9), sharey=True, layout="constrained")
 for ax, degree in zip(axes, [7, 18, 40], strict=True):
     ax.scatter(*X.T, c=np.where(above, "tab:red", "tab:blue"), s=5, alpha=0.6)
-    ax.fill(*corners.T, fill=False, label="Hull")
+    HullBoundaryDisplay(X).plot(ax)
     ax.plot(x, original(x), "k:", label="Original")
     for level, colour, name in [(40, "C2", "Rising"), (-40, "C1", "Falling")]:
         boundary, miss = reshape(degree, level)

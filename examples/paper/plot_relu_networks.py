@@ -6,7 +6,7 @@ Networks that fit the same training set mostly agree inside its hull, and
 disagree much more often outside, where the training regime decides.
 
 Each network has one hidden layer. The classes lie on either side of the polynomial of
-:ref:`sphx_glr_auto_examples_paper_plot_polynomial_boundary.py`.
+:ref:`sphx_glr_gallery_paper_plot_polynomial_boundary.py`.
 """
 
 import warnings
@@ -15,10 +15,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.colors import ListedColormap
 from numpy.polynomial import Polynomial
-from scipy.spatial import ConvexHull
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
+
+from skhull import HullBoundaryDisplay, HullMembership
 
 # The narrow networks cannot reach zero loss.
 warnings.simplefilter("ignore", ConvergenceWarning)
@@ -29,10 +30,8 @@ heights = points[:, 1] - boundary(points[:, 0])
 clear = np.abs(heights) > 3
 X, y = scale(points[clear]), heights[clear] > 0
 
-hull = ConvexHull(X)
-xx, yy = np.meshgrid(*[np.linspace(-6, 6, 200)] * 2)
-grid = np.c_[xx.ravel(), yy.ravel()]
-inside = (grid @ hull.equations[:, :2].T + hull.equations[:, 2] <= 0).all(axis=1)
+grid = np.dstack(np.meshgrid(*[np.linspace(-6, 6, 200)] * 2)).reshape(-1, 2)
+inside = HullMembership().fit(X).contains(grid)
 colours = ListedColormap(["tab:blue", "tab:red"])
 
 
@@ -42,13 +41,10 @@ def compare(networks):
     perfect = []
     for ax, (name, network) in zip(axes.flat, networks.items(), strict=True):
         mistakes = np.sum(network.fit(X, y).predict(X) != y)
-        predicted = network.predict(grid)
         if mistakes == 0:
-            perfect.append(predicted)
-        response = predicted.reshape(xx.shape)
-        ax.contourf(xx, yy, response, levels=[-0.5, 0.5, 1.5], cmap=colours, alpha=0.25)
+            perfect.append(network.predict(grid))
+        HullBoundaryDisplay.from_estimator(network, X, margin=1.25, ax=ax, cmap=colours)
         ax.scatter(*X.T, c=y, cmap=colours, s=3)
-        ax.fill(*X[hull.vertices].T, fill=False)
         ax.set(title=f"{name}\ntraining mistakes: {mistakes}", xticks=[], yticks=[])
     disputed = np.any(perfect, axis=0) != np.all(perfect, axis=0)
     print(
