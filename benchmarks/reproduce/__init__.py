@@ -1,0 +1,1 @@
+"""The experiments of the convex-hull paper: ``python -m benchmarks.reproduce --help``."""
