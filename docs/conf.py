@@ -1,0 +1,42 @@
+"""Sphinx settings. The build is offline: ``sphinx-build -W docs docs/_build/html``."""
+
+from importlib.metadata import version as installed_version
+
+project = "skhull"
+author = "the skhull developers"
+copyright = author
+version = release = installed_version("skhull")
+
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx.ext.mathjax",
+    "numpydoc",
+    "sphinx_gallery.gen_gallery",
+]
+exclude_patterns = ["_build", "_templates", "reproduction_table.rst"]
+templates_path = ["_templates"]
+default_role = "literal"
+
+# The docstrings give the types, in words.
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "gallery",
+    "backreferences_dir": "generated",
+    "doc_module": ("skhull",),
+    "ignore_pattern": r"(^|[/\\])digits\.py",
+    "within_subsection_order": "FileNameSortKey",
+    "download_all_examples": False,
+    "write_computation_times": False,
+    "min_reported_time": float("inf"),
+}
+
+html_theme = "pydata_sphinx_theme"
+html_title = "skhull"
+html_static_path = ["_static"]
+html_show_sourcelink = False
+html_theme_options = {"header_links_before_dropdown": 6}
+html_sidebars = {"performance": [], "reproduction": [], "architecture": []}
