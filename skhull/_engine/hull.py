@@ -26,6 +26,8 @@ class Hull:
         Finite and C-contiguous; uint8, float16, float32 or float64. It is not copied.
     standardise : bool
         Measure each column in units of about its own spread, and ignore constant columns.
+    box, typical : optional
+        Those of a larger set of which ``X`` is a shard, so that all shards measure alike.
 
     Attributes
     ----------
@@ -41,11 +43,20 @@ class Hull:
         The distance that kernels call 1. For them, no column spans more than that.
     """
 
-    def __init__(self, X: Array, *, standardise: bool = False) -> None:
+    def __init__(
+        self,
+        X: Array,
+        *,
+        standardise: bool = False,
+        box: Array | None = None,
+        typical: tuple[Array, Array] | None = None,
+    ) -> None:
         n, d = X.shape
         self.X = X
         self.rows = as_rows(X, np.ones(d), np.empty(n, np.uint64), np.full(n, SHARED))
-        self.box = np.array([X[0], X[0]], np.float64)
+        self.box = np.array([X[0], X[0]] if box is None else box, np.float64)
+        if typical is not None:
+            self.typical = typical
         self.members, self.originals = np.arange(n), np.empty(n, np.intp)
         buckets, step = np.full(2 << n.bit_length(), -1), max(1, _SURVEY_VALUES // (d + 64))
         for start in range(0, n, step):
@@ -75,8 +86,7 @@ class Hull:
         range it ignores outliers, and unlike their median it sees sparse columns.
         """
         n, d = self.X.shape
-        size = min(max(_SAMPLE_VALUES // d, 64), 4096)
-        sample = np.array(self.X[:: -(-n // size)].T, np.float64, order="C")
+        sample = np.array(self.X[:: sample_step(n, d)].T, np.float64, order="C")
         medians = np.sort(sample)[:, sample.shape[1] // 2].copy()
         deviations = np.sort(np.abs(sample - medians[:, None]))
         tails = (np.count_nonzero(deviations, axis=1) + 8) // 10
@@ -149,6 +159,11 @@ class Hull:
         labels[self.originals[strays]] = SHARED
         stand_ins[self.originals[strays]] = self.members[strays]
         return self.rows._replace(groups=labels), stand_ins
+
+
+def sample_step(n: int, d: int) -> int:
+    """Give the spacing of the rows from which `Hull.typical` is found."""
+    return -(-n // min(max(_SAMPLE_VALUES // d, 64), 4096))
 
 
 def precision(dtype: np.dtype) -> float:

@@ -1,12 +1,13 @@
 """The one test that decides whether a query is inside a hull."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from .hull import Hull, precision
-from .solve import Problem, Resources, solve, split, weight_matrix
+from .solve import Problem, Resources, Solution, solve, split, weight_matrix
 from .vectors import EPS, Array
 
 # The gap, in spreads of the columns, that counts as none.
@@ -31,6 +32,7 @@ def separate(
     tol: float = DEFAULT_TOLERANCE,
     *,
     with_planes: bool = False,
+    solver: Callable[[Hull, Array, Problem, Resources], Solution] = solve,
 ) -> Verdict:
     """Look for a hyperplane between each query and a standardised hull."""
     m, d = Q.shape
@@ -43,7 +45,7 @@ def separate(
 
     bars = np.full(len(rest), tol)
     problem = Problem(bars=bars, rounding=rounding, with_residuals=with_planes)
-    solution = solve(hull, Q[rest] if len(boxed) else Q, problem, resources)
+    solution = solver(hull, Q[rest] if len(boxed) else Q, problem, resources)
     inside, converged = np.zeros(m, bool), np.ones(m, bool)
     inside[rest] = ~solution.separated
     # Inside needs its own proof: weights that come within the tolerance.
@@ -54,7 +56,7 @@ def separate(
     proofs = solution.weights[np.flatnonzero(inside[rest])]
     sizes = np.zeros(m, np.intp)
     sizes[inside] = np.diff(proofs.indptr)
-    weights = weight_matrix(sizes, proofs.indices, proofs.data, len(hull.X))
+    weights = weight_matrix(sizes, proofs.indices, proofs.data, solution.weights.shape[1])
     if solution.residuals is None:
         return Verdict(inside, converged, weights, None, None)
 
