@@ -9,6 +9,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine import Problem, Solution, solve
+from .._engine.alternatives import check_solver, solve_with
 from .._options import check_choice, check_flag, check_real
 from .._typing import Array, Data
 from .._validation import check_groups, check_rows
@@ -43,13 +44,22 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         Whether `fit_transform` projects each training row on the hull of the others, so
         that later steps of a pipeline train on features like those of new rows.
 
+    solver : str, default="auto"
+        ``"auto"`` is the exact default. For comparison, ``"gradient_projection"`` is the
+        method of [1]_, ``"greedy"`` is a sparse approximation, and any other name is a
+        back end of qpsolvers, such as ``"quadprog"``. All give valid weights and bounds,
+        but only the default gives exactly 0 inside the hull and the most local weights.
+        See :ref:`solvers`.
+
     tol : float, default=0.0
         Stop when the bounds on a distance differ by at most this share of it. 0 means
-        working precision.
+        working precision. For ``"greedy"``, 0 means 0.01, and the share is of the widest
+        column's range if that is more than the distance.
 
     max_steps : int, default=None
         The most steps to take for one query. None allows 2,000, plus 500 for each row
-        that its support could have, which is far more than a solve needs.
+        that its support could have, which is far more than a solve needs; with
+        another ``solver``, 20,000.
 
     device : str, default=None
         A torch device, such as ``"cuda"``, on which to pass over the training rows. None
@@ -105,6 +115,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         *,
         output: str | tuple[str, ...] = "distance",
         leave_one_out: bool = False,
+        solver: str = "auto",
         tol: float = 0.0,
         max_steps: int | None = None,
         device: str | None = None,
@@ -113,6 +124,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
     ) -> None:
         self.output = output
         self.leave_one_out = leave_one_out
+        self.solver = solver
         self.tol = tol
         self.max_steps = max_steps
         self.device = device
@@ -137,6 +149,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         """
         self._outputs()
         check_flag(self.leave_one_out, "leave_one_out")
+        check_solver(self.solver)
         check_real(self.tol, "tol", 0, 1)
         self._fit_rows(X)
         self._build()
@@ -305,7 +318,10 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             groups=None if groups is None else (groups, groups),
         )
         with self._resources(len(queries)) as resources:
-            solution = solve(self._hull, queries, problem, resources)
+            if self.solver == "auto":
+                solution = solve(self._hull, queries, problem, resources)
+            else:
+                solution = solve_with(self.solver, self._hull, queries, problem, resources)
         self._warn_unless(solution.converged, "Their weights and bounds are still valid.")
         return solution
 

@@ -24,7 +24,7 @@ class HullProjection:
     Attributes
     ----------
     distances : ndarray of shape (n_queries,)
-        From each query to its point. Exactly 0 inside the hull.
+        From each query to its point. Exactly 0 inside the hull, with the default solver.
     lower_bounds : ndarray of shape (n_queries,)
         No point of the hull is nearer than this.
     converged : ndarray of shape (n_queries,)
