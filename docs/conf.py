@@ -1,11 +1,15 @@
 """Sphinx settings. The build is offline: ``sphinx-build -W docs docs/_build/html``."""
 
-from importlib.metadata import version as installed_version
+import re
+import tomllib
+from pathlib import Path
+
+_pyproject = (Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8")
 
 project = "skhull"
 author = "the skhull developers"
 copyright = author
-version = release = installed_version("skhull")
+version = release = tomllib.loads(_pyproject)["project"]["version"]
 
 extensions = [
     "sphinx.ext.autodoc",
@@ -40,3 +44,12 @@ html_static_path = ["_static"]
 html_show_sourcelink = False
 html_theme_options = {"header_links_before_dropdown": 6}
 html_sidebars = {"performance": [], "reproduction": [], "architecture": []}
+
+
+def escape_fitted_names(app, what, name, obj, options, lines):
+    """Keep a shape such as ``(n_features_in_,)`` from being read as a link."""
+    lines[:] = [re.sub(r"(?<=shape \()(\w+)_(?=,)", r"\1\\_", line) for line in lines]
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", escape_fitted_names)

@@ -34,7 +34,7 @@ plt.rcParams.update(
 )
 figure = plt.figure(figsize=(11, 5), layout="constrained")
 left, right = figure.subfigures(1, 2, width_ratios=[3, 2])
-top, bottom = left.subplots(2, height_ratios=[3, 1])
+top, bottom = left.subplots(2, height_ratios=[3, 1], gridspec_kw={"hspace": 0.08})
 changes = right.subplots()
 
 HullDistanceDisplay(distances, name="Test digits").plot(
