@@ -22,6 +22,8 @@ def check_rows(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array:
     """
     if not reset:
         check_is_fitted(estimator)
+    if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
+        raise ValueError("X has masked values. Fill or drop them first.")
     if not reset and hasattr(X, "columns"):
         # Names first: a frame with the wrong columns has often been filled with NaN.
         validate_data(estimator, X, reset=False, skip_check_array=True)

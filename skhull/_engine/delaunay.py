@@ -3,7 +3,7 @@
 They minimise Σ αᵢ |xᵢ - p|² subject to Σ αᵢ xᵢ = p. The dual of this linear programme
 looks for a sphere that passes through the support and has no row inside.
 
-The walk below starts from a sphere that touches one row. It projects the query on the rows
+The walk below starts from a sphere that touches one row. It projects the point on the rows
 that the sphere touches, and pushes the centre along the residual until one more touches.
 That is Wolfe's method with another choice of entering row, so the residual shrinks at every
 step: the walk cannot cycle, and needs no special case for flat data or for queries outside.
@@ -14,10 +14,12 @@ import numpy as np
 from .face import Face, aim, append, close_face, extent, load, open_face, settle, start_at
 from .jit import inlined, routine
 from .pool import JITTER, price, set_opening
-from .rows import Rows, read_edge, read_row, tie_breaker
+from .rows import Rows, read_edge, tie_breaker
 from .state import Block, Goal
 from .vectors import EPS, Array, Record, add, copy, dot, largest, norm
-from .wolfe import SLACK, ZERO, put_down, set_probe
+from .wolfe import ZERO, put_down, set_probe
+
+_NOISE = 16 * EPS
 
 
 @routine
@@ -39,98 +41,91 @@ def localise(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
 
     The sphere becomes the probe, for the next pass to find empty.
     """
-    state, query, centre = block.states[i], block.queries[i], face.centre
-    origin, normal = block.origins[i], block.normals[i]
+    state, query, residual = block.states[i], block.queries[i], block.residuals[i]
+    origin, normal, centre = block.origins[i], block.normals[i], face.centre
     pool, support = block.pools[i, : state.count], block.supports[i, : state.size]
-
-    read_row(rows, support[0], face.origin)
-    square = 0.0
-    for j in support:
-        read_edge(rows, j, face.origin, face.direction)
-        square = max(square, dot(face.direction, face.direction))
-    if not state.curvature:
-        # Centre the sphere on the point, or well outside it if the query is outside.
-        push = 64 * np.sqrt(square) / state.length if state.upper else 0.0
-        for k in range(len(centre)):
-            centre[k] = (query[k] - origin[k]) * rows.scale[k]
-        add(centre, push - 1, block.residuals[i])
-        copy(face.origin, origin)
-        set_probe(face, rows, block, i, centre, 1.0)
-    else:
-        for k in range(len(centre)):
-            centre[k] = normal[k] / rows.scale[k] if rows.scale[k] else 0.0
-    state.jitter, state.noise, state.slack = JITTER * square, 0.0, 0.0
+    _choose_sphere(face, rows, block, i)
 
     candidates = face.slot_rows[: len(pool) + len(support)]
     copy(candidates[: len(pool)], pool)
     copy(candidates[len(pool) :], support)
     price(rows, candidates, state, origin, normal, face.work)
     start_at(face, rows, query, candidates[largest(face.work[: len(candidates)])])
+    add(face.residual, -1.0, residual)  # Make for the point, which is not to move.
     face.head.careful = True
 
-    copy(face.origin, origin)
     while True:
-        copy(origin, face.origin)
         open_face(face, rows, query, 0.0)
         for k in range(len(centre)):
             centre[k] += (origin[k] - face.origin[k]) * rows.scale[k]
+        set_probe(face, rows, block, i, centre, 1.0)
         load(face, rows, pool)
         load(face, rows, support)
         state.lift = state.jitter * tie_breaker(rows, face.head.anchor)
-        _walk(face, rows, state, goal, centre, block.residuals[i], block.supports.shape[1])
+        _walk(face, rows, state, goal, block.supports.shape[1])
         close_face(face)
         if face.head.anchor >= 0:
             break
-
-    reached = norm(face.off_face) <= state.upper * (1 + SLACK) + 4 * ZERO * state.extent
-    if not reached or state.steps >= goal.max_steps:
+    if norm(face.off_face) > 4 * ZERO * max(state.extent, extent(face)):
         return False
-    # The point is unchanged, so it keeps the residual that it was certified with.
-    copy(face.residual, block.residuals[i])
+
+    copy(face.residual, residual)
+    put_down(face, block, i)
     set_probe(face, rows, block, i, centre, 1.0)
-    # What rounding left inside this sphere is no reason to walk again.
-    state.noise, violations = 16 * EPS, face.work[: face.head.loaded]
+    # What rounding has left inside this sphere is no reason to walk again.
+    state.noise, violations = _NOISE, face.work[: face.head.loaded]
     price(rows, face.slot_rows[: face.head.loaded], state, origin, normal, violations)
     state.slack = 2 * max(violations[largest(violations)], 0.0)
     set_opening(state, violations)
-    put_down(face, block, i)
     return True
 
 
 @inlined
-def _walk(
-    face: Face,
-    rows: Rows,
-    state: Record,
-    goal: Goal,
-    centre: Array,
-    residual: Array,
-    capacity: int,
-) -> None:
-    """Walk until the face reaches the point with this ``residual``, or loses its anchor."""
-    loaded, noise = face.head.loaded, 16 * EPS
+def _choose_sphere(face: Face, rows: Rows, block: Block, i: int) -> None:
+    """Set the centre from which to walk, as a probe and as an edge from its origin."""
+    state, centre = block.states[i], face.centre
+    copy(face.origin, block.origins[i])
+    square = 0.0
+    for j in block.supports[i, : state.size]:
+        read_edge(rows, j, face.origin, centre)
+        square = max(square, dot(centre, centre))
+    state.jitter, state.noise, state.slack = JITTER * square, 0.0, 0.0
+
+    if state.curvature:  # Go on from the last walk.
+        for k in range(len(centre)):
+            centre[k] = block.normals[i, k] / rows.scale[k] if rows.scale[k] else 0.0
+        return
+    # Begin at the point, or for a query outside, so far out that little but its face is near.
+    push = 64 * np.sqrt(square) / state.length if state.upper else 0.0
+    for k in range(len(centre)):
+        centre[k] = (block.queries[i, k] - face.origin[k]) * rows.scale[k]
+    add(centre, push - 1, block.residuals[i])
+    set_probe(face, rows, block, i, centre, 1.0)
+
+
+@inlined
+def _walk(face: Face, rows: Rows, state: Record, goal: Goal, capacity: int) -> None:
+    """Walk until the face reaches its point, loses its anchor, or can go no farther."""
+    loaded, noise = face.head.loaded, _NOISE
     clearances = face.pulls[:loaded]  # A careful face has no other use for these.
     for slot in range(loaded):
         jitter = state.jitter * tie_breaker(rows, face.slot_rows[slot]) - state.lift
-        clearances[slot] = face.squares[slot] / 2 + jitter - dot(centre, face.edges[slot])
+        clearances[slot] = face.squares[slot] / 2 + jitter - dot(face.centre, face.edges[slot])
 
-    while True:
+    while state.steps < goal.max_steps and face.head.rank + 2 <= capacity:
         aim(face, 0.0)
-        miss = 0.0
-        for k in range(len(residual)):
-            miss += (face.direction[k] - residual[k]) ** 2
-        if np.sqrt(miss) <= ZERO * extent(face) or state.steps >= goal.max_steps:
-            return
         length = norm(face.direction)
+        if length <= ZERO * max(state.extent, extent(face)):
+            return
         speeds, best, shortest = face.work[:loaded], -1, np.inf
         for slot in range(loaded):
             speed = speeds[slot] = dot(face.direction, face.edges[slot])
             gap = max(clearances[slot], 0.0)
             if gap < shortest * speed and speed > noise * length * np.sqrt(face.squares[slot]):
                 best, shortest = slot, gap / speed
-        if best < 0 or face.head.rank + 2 > capacity:
+        if best < 0:
             return
-        add(centre, shortest, face.direction)
+        add(face.centre, shortest, face.direction)
         add(clearances, -shortest, speeds)
         state.steps += 1
         append(face, best)

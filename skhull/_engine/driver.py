@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .face import new_face
 from .pricing import Pricer, Pricers
-from .rounds import approach, finish, triangulate
+from .rounds import Progress, approach, finish, triangulate
 from .rows import Rows
 from .state import DONE, LOCALISING, SEEDING, Goal, new_block, widened, with_pools
 from .vectors import Array
@@ -88,7 +88,7 @@ class Driver:
         if self.goal.most_local:
             yield from self._each(triangulate, active[stages[active] == LOCALISING])
 
-    def _each(self, step: Callable[..., tuple[int, bool]], active: Array) -> Iterator[None]:
+    def _each(self, step: Callable[..., Progress], active: Array) -> Iterator[None]:
         while len(active):
             count, is_cramped = step(self.face, self.rows, self.block, self.goal, active)
             active = active[count:]

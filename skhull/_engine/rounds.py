@@ -1,7 +1,6 @@
 """What each query does after a pass: stop, or solve on its new pool."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -16,44 +15,55 @@ from .wolfe import ZERO, descend, lower_bound, put_down, take_up
 
 # A call of a kernel does about this many operations, so that Ctrl-C need not wait long.
 _BUDGET = 2**26
+# How many queries a kernel got through, and whether the next needs room for its support.
+Progress = tuple[int, bool]
 # A distance has converged when its bounds are this close: relative to itself, plus
 # relative to the spread of the rows, which the scale has made about 1.
 RELATIVE_GAP = 1e-10
 ABSOLUTE_GAP = 1e-12
 
 
-def _for_each_query(step: Callable[..., bool]) -> Callable[..., tuple[int, bool]]:
-    """Make a kernel that takes a step for each of the ``active`` queries.
-
-    The kernel stops early when it has worked for a while, or when a step returns False
-    because its support needs more room. It gives the number of queries that are through,
-    and whether room is needed.
-    """
-    step = inlined(step)
-
-    def loop(face: Face, rows: Rows, block: Block, goal: Goal, active: Array) -> Any:
-        budget = _BUDGET
-        for position in range(len(active)):
-            state = block.states[active[position]]
-            steps = state.steps
-            if not step(face, rows, block, active[position], goal):
-                return position, True
-            budget -= (1 + state.steps - steps) * (state.size + 32) * len(face.origin)
-            if budget < 0:
-                return position + 1, False
-        return len(active), False
-
-    loop.__qualname__ = step.__name__
-    return kernel(loop)
+@kernel
+def approach(face: Face, rows: Rows, block: Block, goal: Goal, active: Array) -> Progress:
+    return _for_each(_approach, face, rows, block, goal, active)
 
 
-@_for_each_query
-def approach(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
+@kernel
+def triangulate(face: Face, rows: Rows, block: Block, goal: Goal, active: Array) -> Progress:
+    return _for_each(_triangulate, face, rows, block, goal, active)
+
+
+@kernel
+def finish(face: Face, rows: Rows, block: Block, goal: Goal, active: Array) -> Progress:
+    return _for_each(_finish, face, rows, block, goal, active)
+
+
+@inlined
+def _for_each(
+    step: Callable[..., bool], face: Face, rows: Rows, block: Block, goal: Goal, active: Array
+) -> Progress:
+    """Take a step for each query, until one returns False for more room or time is up."""
+    budget = _BUDGET
+    for position in range(len(active)):
+        state = block.states[active[position]]
+        steps = state.steps
+        if not step(face, rows, block, active[position], goal):
+            return position, True
+        budget -= (1 + state.steps - steps) * (state.size + 32) * len(face.origin)
+        if budget < 0:
+            return position + 1, False
+    return len(active), False
+
+
+@inlined
+def _approach(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     """Judge the pass of a query that seeks its nearest point, and solve on its pool."""
     state = block.states[i]
     certified, is_spent = state.certified, state.steps >= goal.max_steps
     is_optimal = _end_pass(block, i)
     if state.stage == SEEDING:
+        if not state.size and not state.count:  # Its group is the whole of a sketch.
+            return True
         if not state.size:
             nearest = block.pools[i, largest(block.violations[i, : state.count])]
             state.size, block.supports[i, 0], block.mixtures[i, 0] = 1, nearest, 1.0
@@ -81,15 +91,15 @@ def approach(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     return True
 
 
-@_for_each_query
-def triangulate(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
+@inlined
+def _triangulate(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     """Judge the pass of a query that seeks its most local weights, and walk on its pool."""
     state = block.states[i]
     if _end_pass(block, i):
         state.stage = DONE
-    elif localise(face, rows, block, i, goal):
+    elif state.steps < goal.max_steps and localise(face, rows, block, i, goal):
         state.stage = DONE if goal.pool_only else LOCALISING
-    elif face.head.size >= block.supports.shape[1]:
+    elif state.steps < goal.max_steps and face.head.size >= block.supports.shape[1]:
         return False
     else:
         state.stage, state.gave_up = DONE, True
@@ -112,8 +122,8 @@ def _has_converged(state: Record, goal: Goal, rounding: float) -> bool:
     return state.separated or state.upper - state.lower <= goal.tol * state.upper + rounding
 
 
-@_for_each_query
-def finish(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
+@inlined
+def _finish(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     """Tidy the weights, and judge the answer by them and by its lower bound alone."""
     state = block.states[i]
     take_up(face, block, i)
@@ -121,11 +131,13 @@ def finish(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     moves, reach = face.work[: state.size - 1], 0.0
     for move in moves:
         reach += move
+    read_edge(rows, face.support[len(moves)], block.queries[i], face.direction)
+    negligible = 16 * EPS * reach if norm(face.direction) else np.inf
 
     # A row that moves the point by mere rounding gives its weight to the heaviest.
     support, mixture, size, rest = block.supports[i], block.mixtures[i], 0, 1.0
     for k in range(len(moves)):
-        if moves[k] > 4 * EPS * reach:
+        if moves[k] > negligible:
             support[size], mixture[size] = face.support[k], face.mixture[k]
             size, rest = size + 1, rest - face.mixture[k]
     support[size], mixture[size], state.size = face.support[len(moves)], rest, size + 1

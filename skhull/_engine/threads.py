@@ -1,7 +1,7 @@
 """Running blocks of queries in threads, each with single-threaded BLAS."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Event, Lock
@@ -68,10 +68,12 @@ def run(
             return
         executor = ThreadPoolExecutor(n_threads)
         try:
-            for future in as_completed(
-                [executor.submit(exhaust, k) for k in range(len(tasks))]
-            ):
-                on_done(future.result())
+            pending = {executor.submit(exhaust, number) for number in range(len(tasks))}
+            while pending:
+                # Without a time-out, Ctrl-C cannot wake this thread on every system.
+                done, pending = wait(pending, 0.1, FIRST_COMPLETED)
+                for future in done:
+                    on_done(future.result())
         finally:
             stop.set()
             executor.shutdown(cancel_futures=True)

@@ -1,0 +1,86 @@
+"""Answers and checks that share no code with skhull."""
+
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog, nnls
+
+TRIANGLE = np.array([[0.0, 0], [4, 0], [0, 4]])
+SQUARE = np.array([[0.0, 0], [2, 0], [0, 2], [2, 2]])
+
+
+def spread(X):
+    X = np.asarray(X, float)
+    return np.linalg.norm(X - X.mean(axis=0), axis=1).max()
+
+
+def nnls_distances(X, Q):
+    """Least squares on the cone over the rows; normalising its answer gives the projection."""
+    distances = []
+    for q in np.asarray(Q, float):
+        edges = np.asarray(X, float) - q
+        system = np.vstack([edges.T, np.full(len(X), spread(X) or 1)])
+        weights = nnls(system, np.eye(len(system))[-1], maxiter=50 * len(X))[0]
+        distances.append(np.linalg.norm(weights @ edges) / weights.sum())
+    return np.array(distances)
+
+
+def highs_weights(X, point):
+    """The convex weights that give a point with the least Σ αᵢ |xᵢ - point|²."""
+    edges = X - point
+    equations = np.vstack([edges.T, np.ones(len(X))])
+    result = linprog((edges**2).sum(axis=1), A_eq=equations, b_eq=np.eye(len(equations))[-1])
+    assert result.success
+    return result.x
+
+
+def assert_convex(weights, n_features):
+    assert weights.data.min(initial=1) > 0
+    assert_allclose(weights.sum(axis=1), 1, rtol=1e-14)
+    assert np.diff(weights.indptr).max(initial=0) <= n_features + 1
+
+
+def assert_certified(result, X, Q):
+    """Recompute both halves of the proof of a converged projection."""
+    X, Q = np.asarray(X, float), np.asarray(Q, float)
+    slack = 1e-9 * result.distances + 1e-11 * spread(X)
+    stored = 8 * np.finfo(float).eps * np.abs(X).max() * np.sqrt(X.shape[1])
+    assert result.converged.all()
+    assert_convex(result.weights, X.shape[1])
+
+    residuals = (Q - X[0]) - result.weights @ (X - X[0])
+    assert np.all(np.abs(np.linalg.norm(residuals, axis=1) - result.distances) <= slack)
+    assert np.all(np.linalg.norm(residuals - result.residuals, axis=1) <= slack)
+    assert np.all(np.linalg.norm(Q - residuals - result.points, axis=1) <= slack + stored)
+    assert np.all(result.lower_bounds <= result.distances)
+    assert np.all(result.lower_bounds >= result.distances - slack)
+    for i in np.flatnonzero(result.distances):
+        normal = result.residuals[i] / np.linalg.norm(result.residuals[i])
+        assert ((Q[i] - X) @ normal).min() >= result.distances[i] - slack[i]
+
+
+def assert_solves(case, result):
+    """Compare with the known distances of a hard case."""
+    slack = 1e-9 * case.distances + 1e-11 * spread(case.X)
+    assert np.all(np.abs(result.distances - case.distances) <= slack)
+    assert np.all(result.distances[case.distances == 0] == 0)
+    assert np.all(result.lower_bounds <= case.distances + slack / 1000)
+    assert_certified(result, case.X, case.Q)
+
+
+def assert_proved(separation, X, Q):
+    """Check each verdict of a membership test as a user would."""
+    X, Q = np.asarray(X), np.asarray(Q)
+    inside = separation.inside
+    assert separation.converged.all()
+    for i in np.flatnonzero(~inside):
+        normal = separation.normals[i]
+        assert (X @ normal).max() <= separation.offsets[i] < Q[i] @ normal
+    assert np.isnan(separation.normals[inside]).all()
+    assert separation.weights[np.flatnonzero(~inside)].nnz == 0
+
+    weights = separation.weights[np.flatnonzero(inside)]
+    assert_convex(weights, X.shape[1])
+    eps = np.finfo(Q.dtype if Q.dtype.kind == "f" else float).eps
+    X = X.astype(float)
+    allowed = 1e-7 * np.ptp(X, axis=0) + 64 * eps * np.abs(X).max(axis=0)
+    assert np.all(np.abs(weights @ X - Q[inside]) <= allowed)

@@ -1,0 +1,76 @@
+"""The families of ``hard_cases``, on every way in which the engine passes over rows."""
+
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+import pytest
+from hard_cases import cases
+from numpy.testing import assert_array_equal
+from oracles import assert_proved, assert_solves
+
+from skhull import ConvexHullProjector, HullMembership
+from skhull._engine import pricing, sketch, tiles, tree
+
+every_family = pytest.mark.parametrize("case", list(cases(0)), ids=lambda case: case.name)
+
+
+def on_tiles(hull, rows):
+    return pricing.Pricers(
+        partial(tiles.price_rows, rows, hull.frame, hull.distinct, False), None
+    )
+
+
+def on_tree(hull, rows):
+    return pricing.Pricers(partial(tree.price_tree, rows, hull.tree), None)
+
+
+def on_shell(hull, rows):
+    shell = sketch.shell_sketch(rows, hull.frame, hull.distinct, 1 + len(hull.distinct) // 8)
+    rough = partial(sketch.price_sketch, rows, hull.frame, shell)
+    return on_tiles(hull, rows)._replace(rough=rough)
+
+
+def on_components(hull, rows):
+    rank = min(1 + hull.X.shape[1] // 2, 30)
+    components = sketch.principal_sketch(rows, hull.frame, hull.distinct, rank)
+    rough = partial(sketch.price_sketch, rows, hull.frame, components)
+    return on_tiles(hull, rows)._replace(rough=components and rough)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_projection(seed):
+    for case in cases(seed):
+        assert_solves(case, ConvexHullProjector().fit(case.X).project(case.Q))
+
+
+@every_family
+@pytest.mark.parametrize("route", [on_tiles, on_tree, on_shell, on_components])
+def test_routes_that_only_large_problems_would_take(case, route, monkeypatch):
+    module = import_module("skhull._engine.solve")
+    monkeypatch.setattr(module, "choose_pricers", lambda hull, rows, *_: route(hull, rows))
+    assert_solves(case, ConvexHullProjector().fit(case.X).project(case.Q))
+
+
+@every_family
+def test_one_query_at_a_time(case):
+    projector = ConvexHullProjector().fit(case.X)
+    for i in range(len(case.Q)):
+        one = replace(case, Q=case.Q[[i]], distances=case.distances[[i]])
+        assert_solves(one, projector.project(one.Q))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_membership(seed):
+    for case in cases(seed):
+        separation = HullMembership().fit(case.X).separate(case.Q)
+        assert_proved(separation, case.X, case.Q)
+        X = case.X.astype(float)
+        typical = np.median(np.abs(X - np.median(X, axis=0)).mean(axis=0))
+        is_clear = (case.distances == 0) | (case.distances > 1e-7 * typical)
+        if case.name in ("one_column_1e9", "gross_outlier"):
+            is_clear[:] = True
+        assert_array_equal(
+            separation.inside[is_clear], case.distances[is_clear] == 0, err_msg=case.name
+        )

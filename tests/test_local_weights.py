@@ -1,0 +1,86 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import assert_certified, highs_weights
+from scipy.spatial import Delaunay
+
+from skhull import ConvexHullProjector
+
+
+def generic(rng):
+    return rng.normal(size=(300, 6))
+
+
+def lattice(rng):
+    return np.array(list(product(range(5), repeat=4))) * 0.1
+
+
+def duplicates(rng):
+    return np.repeat(rng.normal(size=(40, 3)), 20, axis=0)
+
+
+def flat(rng):
+    return rng.normal(size=(200, 3)) @ rng.normal(size=(3, 20))
+
+
+def sphere(rng):
+    X = rng.normal(size=(400, 5))
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+def one_hot(rng):
+    return np.hstack([np.eye(5)[rng.integers(5, size=400)] for _ in range(4)])
+
+
+def problem(make, rng):
+    """Rows, with queries deep inside, between two rows, and outside."""
+    X = make(rng)
+    deep = rng.dirichlet(np.full(len(X), 0.02), 8) @ X
+    between = rng.choice(X, (2, 8)).mean(axis=0)
+    outside = deep + X.std() * rng.normal(size=deep.shape)
+    return X, np.vstack([deep, between, outside])
+
+
+every_kind = pytest.mark.parametrize(
+    "make", [generic, lattice, duplicates, flat, sphere, one_hot]
+)
+
+
+@every_kind
+def test_as_local_as_highs(make, rng):
+    X, Q = problem(make, rng)
+    result = ConvexHullProjector().fit(X).project(Q)
+    assert_certified(result, X, Q)
+    for weights, point in zip(result.weights.toarray(), result.points, strict=True):
+        costs = ((X - point) ** 2).sum(axis=1)
+        assert_allclose(weights @ costs, highs_weights(X, point) @ costs, rtol=1e-6, atol=1e-12)
+
+
+@every_kind
+def test_same_in_any_row_order_and_batch(make, rng):
+    X, Q = problem(make, rng)
+    X = np.unique(X, axis=0)
+    projector = ConvexHullProjector(output="weights")
+    expected = projector.fit(X).transform(Q).toarray()
+    order = rng.permutation(len(X))
+    projector.fit(X[order])
+    for q, weights in zip(Q, expected, strict=True):
+        assert_allclose(projector.transform([q]).toarray()[0], weights[order], atol=1e-9)
+
+
+def test_the_first_of_equal_rows_gets_the_weight():
+    weights = (
+        ConvexHullProjector(output="weights").fit([[2], [-0.0], [2], [0]]).transform([[1]])
+    )
+    assert_allclose(weights.toarray(), [[0.5, 0.5, 0, 0]])
+
+
+@pytest.mark.parametrize("d", [2, 3, 4])
+def test_support_is_the_delaunay_simplex(d, rng):
+    X, Q = rng.random((1500, d)), 0.15 + 0.7 * rng.random((300, d))
+    weights = ConvexHullProjector(output="weights").fit(X).transform(Q)
+    mesh = Delaunay(X)
+    simplices = np.sort(mesh.simplices[mesh.find_simplex(Q)])
+    assert np.array_equal(weights.indices.reshape(len(Q), d + 1), simplices)

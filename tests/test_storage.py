@@ -1,0 +1,96 @@
+"""Pickles, memory maps and memory."""
+
+import pickle
+import pickletools
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
+
+from skhull import (
+    ConvexHullProjector,
+    HullDistanceClassifier,
+    HullMembership,
+    SimplicialRegressor,
+)
+
+
+@pytest.fixture
+def small_memory():
+    with config_context(working_memory=1):
+        yield
+
+
+@pytest.fixture
+def mapped(tmp_path, rng, small_memory):
+    np.save(tmp_path / "rows.npy", rng.normal(size=(5000, 100)).astype(np.float32))
+    return np.load(tmp_path / "rows.npy", mmap_mode="r")
+
+
+@pytest.mark.parametrize(
+    ("estimator", "method"),
+    [
+        (ConvexHullProjector, "transform"),
+        (HullMembership, "contains"),
+        (HullDistanceClassifier, "predict"),
+        (SimplicialRegressor, "predict"),
+    ],
+)
+def test_a_pickle_holds_the_rows_and_nothing_of_the_engine(estimator, method, rng):
+    X, Q = rng.integers(256, size=(2, 3000, 200), dtype=np.uint8)
+    model = estimator().fit(X, np.arange(3000) % 3)
+    expected = getattr(model, method)(Q[:5])
+    stored = pickle.dumps(model)
+    names = {word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)}
+    assert {name for name in names if name.startswith("skhull")} == {estimator.__module__}
+    assert len(stored) < 1.2 * X.nbytes
+    assert_array_equal(getattr(pickle.loads(stored), method)(Q[:5]), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32])
+def test_a_large_map_is_read_in_place(dtype, tmp_path, rng, small_memory):
+    X, Q = (200 * rng.random((rows, 100)) for rows in (12_000, 6))
+    np.save(tmp_path / "rows.npy", X.astype(dtype))
+    rows = np.load(tmp_path / "rows.npy", mmap_mode="r")[700:]
+    model = ConvexHullProjector().fit(rows)
+    assert np.shares_memory(model.rows_, rows)
+    stored = pickle.dumps(model)
+    assert len(stored) < 2000
+    expected = ConvexHullProjector().fit(np.array(rows, float)).transform(Q)
+    assert_allclose(pickle.loads(stored).transform(Q), expected, rtol=1e-10)
+
+
+def test_a_small_map_is_copied(mapped):
+    assert not np.shares_memory(ConvexHullProjector().fit(mapped[:100]).rows_, mapped)
+
+
+def test_loading_fails_if_the_file_has_changed_or_gone(mapped, tmp_path):
+    stored, path = pickle.dumps(HullMembership().fit(mapped)), tmp_path / "rows.npy"
+    np.load(path, mmap_mode="r+")[1234, 5] += 1
+    with pytest.raises(ValueError, match=r"rows\.npy.*changed"):
+        pickle.loads(stored)
+    path.unlink()
+    with pytest.raises(FileNotFoundError, match=r"rows\.npy.*gone"):
+        pickle.loads(stored)
+    path.write_bytes(b"short")
+    with pytest.raises(ValueError, match="changed"):
+        pickle.loads(stored)
+
+
+def test_a_large_map_that_cannot_be_read_in_place_is_refused(mapped):
+    for rows in (np.load(mapped.filename, mmap_mode="r+"), mapped.T):
+        with pytest.raises(ValueError, match="mode='r' and be C-contiguous"):
+            ConvexHullProjector().fit(rows)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32])
+def test_rows_are_never_widened(dtype, rng):
+    X = rng.integers(200, size=(60_000, 300), dtype=np.uint8).astype(dtype)
+    ConvexHullProjector().fit(X[:500]).project(X[-9:])  # Compile first.
+    tracemalloc.start()
+    ConvexHullProjector().fit(X).project(X[:20] + 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes + 2 * X.size
