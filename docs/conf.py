@@ -4,6 +4,8 @@ import re
 import tomllib
 from pathlib import Path
 
+from sphinx_gallery.sorting import ExplicitOrder
+
 _pyproject = (Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8")
 
 project = "skhull"
@@ -25,6 +27,7 @@ default_role = "literal"
 # The docstrings give the types, in words.
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
@@ -32,7 +35,15 @@ sphinx_gallery_conf = {
     "backreferences_dir": "generated",
     "doc_module": ("skhull",),
     "ignore_pattern": r"(^|[/\\])digits\.py",
-    "within_subsection_order": "FileNameSortKey",
+    "within_subsection_order": ExplicitOrder(
+        [
+            "plot_quick_start.py",
+            "plot_distances.py",
+            "plot_perturbations.py",
+            "plot_interpolants.py",
+            "*",
+        ]
+    ),
     "download_all_examples": False,
     "write_computation_times": False,
     "min_reported_time": float("inf"),

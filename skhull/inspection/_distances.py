@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 class HullDistanceDisplay(BaseDisplay):
     """A histogram of distances to the hull, labelled with the share outside.
 
+    Outside means at a distance above 0, so use the projector's default ``solver``: the
+    others leave small distances inside the hull.
+
     Read more in the :ref:`user guide <displays>`.
 
     Parameters
