@@ -2,6 +2,7 @@
 
 from ._classifier import HullDistanceClassifier
 from ._membership import HullMembership
+from ._outliers import HullOutlierDetector
 from ._projector import ConvexHullProjector
 from ._results import HullProjection, HullSeparation
 
@@ -9,6 +10,7 @@ __all__ = [
     "ConvexHullProjector",
     "HullDistanceClassifier",
     "HullMembership",
+    "HullOutlierDetector",
     "HullProjection",
     "HullSeparation",
 ]

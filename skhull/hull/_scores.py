@@ -10,7 +10,7 @@ from .._options import check_integer, check_real
 from .._typing import Array
 
 # Distances this close, relative to themselves and to the rows' spread, are tied.
-_RELATIVE_TIE, _ABSOLUTE_TIE = 1e-9, 1e-11
+RELATIVE_TIE, _ABSOLUTE_TIE = 1e-9, 1e-11
 
 
 def local_problem(n_neighbors: int | None, locality: float) -> Problem:
@@ -27,8 +27,23 @@ def class_hulls(hull: Hull, labels: Array) -> list[Hull]:
     return [hull.part(rows) for rows in members]
 
 
+def hull_of_means(hulls: Sequence[Hull]) -> Hull:
+    """Give a hull with one row for each class, near its mean, for `likeliest_classes`."""
+    samples = (hull.X[hull.members[:: 1 + len(hull.members) // 1024]] for hull in hulls)
+    return Hull(np.array([sample.mean(axis=0, dtype=np.float64) for sample in samples]))
+
+
+def likeliest_classes(means: Hull, Q: Array, n_jobs: int | None) -> Array:
+    """Guess each query's class. A good guess saves time, and a bad one changes nothing."""
+    return solve(means, Q, Problem(n_neighbors=1), Resources(n_jobs=n_jobs)).weights.indices
+
+
 class ClassScores:
-    """The distances (m, n_classes) of some queries, filled in only as far as is needed."""
+    """The distances (m, n_classes) of some queries, filled in only as far as is needed.
+
+    If the problem leaves groups out, duplicates must share their group. A class that is
+    left out whole is infinitely far.
+    """
 
     def __init__(
         self, hulls: Sequence[Hull], Q: Array, problem: Problem, resources: Resources
@@ -69,13 +84,21 @@ class ClassScores:
         )
 
     def _with_ties(self, distances: Array) -> Array:
-        return distances * (1 + _RELATIVE_TIE) + _ABSOLUTE_TIE * self.hulls[0].unit
+        return distances * (1 + RELATIVE_TIE) + _ABSOLUTE_TIE * self.hulls[0].unit
 
     def _measure(self, label: int, which: Array, *, bounded: bool) -> None:
+        hull, groups = self.hulls[label], self.problem.groups
+        if groups:
+            present = groups[0][hull.distinct]
+            if np.ptp(present) == 0:
+                is_emptied = groups[1][which] == present[0]
+                self.resources.progress(int(is_emptied.sum()))
+                which = which[~is_emptied]
+            groups = groups[0], groups[1][which]
         if not len(which):
             return
         bars = self._with_ties(self.distances[which].min(axis=1)) if bounded else None
-        problem = replace(self.problem, bars=bars)
-        solution = solve(self.hulls[label], self.Q[which], problem, self.resources)
+        problem = replace(self.problem, bars=bars, groups=groups)
+        solution = solve(hull, self.Q[which], problem, self.resources)
         self.distances[which, label] = np.where(solution.separated, np.inf, solution.distances)
         self.converged[which] &= solution.converged
