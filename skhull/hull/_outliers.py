@@ -182,7 +182,7 @@ class HullOutlierDetector(BaseHullEstimator):
         random_state = check_random_state(self.random_state)
         y = check_labels(self, y) if self.per_class else None
         # If a refit fails halfway, the old threshold must not judge the new rows.
-        vars(self).pop("offset_", None)
+        self.__dict__.pop("offset_", None)
         self._fit_rows(X)
         check_consistent_length(self.rows_, y)
         n = len(self.rows_)

@@ -1,0 +1,262 @@
+"""A model's error against the distance from its training rows."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.stats import spearmanr
+from sklearn.base import is_classifier
+from sklearn.utils import check_array, check_consistent_length
+
+from .._options import check_choice, check_integer
+from .._typing import Array, Data
+from ..hull import ConvexHullProjector, HullOutlierDetector
+from ._base import BaseDisplay, Chain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ERROR_LABELS = {
+    "absolute": "Absolute error",
+    "squared": "Squared error",
+    "zero_one": "Error rate",
+}
+
+
+class HullErrorDisplay(BaseDisplay):
+    """Show whether a model errs more on samples that are farther from the hull.
+
+    It draws each sample, and the mean error in bins of about equal counts, give or take
+    a standard error. Samples at distance 0 get a bin of their own. Make one with
+    `from_estimator` or `from_predictions`, on samples that the model was not trained on.
+
+    Read more in the :ref:`user guide <outliers>`.
+
+    Parameters
+    ----------
+    distances : array-like of shape (n_queries,)
+        How far out each sample is.
+
+    errors : array-like of shape (n_queries,)
+        The model's error on each, by any measure.
+
+    n_bins : int, default=8
+        The most bins into which to cut the distances above 0.
+
+    error_label : str, default="Error"
+        The name of the measure.
+
+    Attributes
+    ----------
+    correlation : float
+        Spearman's rank correlation of error with distance; NaN if either is constant.
+
+    bin_distances, bin_errors, bin_standard_errors : ndarray of shape (n_used_bins,)
+        Each bin's median distance, its mean error, and the standard error of that mean,
+        which is NaN for a single sample.
+
+    scatter_ : matplotlib.collections.PathCollection
+        The samples.
+
+    errorbar_ : matplotlib.container.ErrorbarContainer
+        The bins.
+
+    ax_ : matplotlib.axes.Axes
+        The axes.
+
+    figure_ : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    HullOutlierDetector : Tell whether a sample is farther out than is usual.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> from skhull import ConvexHullProjector, HullErrorDisplay
+    >>> X, Q = np.linspace(0, 1, 50)[:, None], np.linspace(1, 2, 50)[:, None]
+    >>> model, hull = KNeighborsRegressor().fit(X, X[:, 0]), ConvexHullProjector().fit(X)
+    >>> display = HullErrorDisplay.from_estimator(model, Q, Q[:, 0], hull=hull)
+    >>> round(display.correlation, 2)
+    1.0
+    """
+
+    def __init__(
+        self, distances: Data, errors: Data, *, n_bins: int = 8, error_label: str = "Error"
+    ) -> None:
+        check_integer(n_bins, "n_bins")
+        self.distances, self.errors = _column(distances, "distances"), _column(errors, "errors")
+        check_consistent_length(self.distances, self.errors)
+        if self.distances.min() < 0:
+            raise ValueError("distances must not be negative. Negate those of score_samples.")
+        self.n_bins, self.error_label = n_bins, error_label
+
+        varies = np.ptp(self.distances) > 0 and np.ptp(self.errors) > 0
+        self.correlation = (
+            float(spearmanr(self.distances, self.errors)[0]) if varies else np.nan
+        )
+        bins = _bins(self.distances, n_bins)
+        self.bin_distances = np.array([np.median(self.distances[each]) for each in bins])
+        self.bin_errors = np.array([self.errors[each].mean() for each in bins])
+        self.bin_standard_errors = np.array(
+            [_standard_error(self.errors[each]) for each in bins]
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> Self:
+        """Draw the samples and the bins.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        self : HullErrorDisplay
+            The display.
+        """
+        ax = self._use_axes(ax)
+        self.scatter_ = ax.scatter(
+            self.distances, self.errors, s=10, alpha=0.35, linewidths=0, label="Samples"
+        )
+        self.errorbar_ = ax.errorbar(
+            self.bin_distances,
+            self.bin_errors,
+            self.bin_standard_errors,
+            fmt="o-",
+            color="black",
+            markersize=4,
+            label="Mean of a bin",
+        )
+        ax.set(xlabel="Distance to the hull", ylabel=self.error_label)
+        is_known = not np.isnan(self.correlation)
+        ax.legend(title=f"Spearman {self.correlation:.2f}" if is_known else None)
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Data,
+        y: Data,
+        *,
+        hull: Any,
+        error: str | None = None,
+        n_bins: int = 8,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Predict, measure the distances, and draw.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted regressor or classifier.
+
+        X : array-like of shape (n_queries, ...)
+            Samples that it was not trained on.
+
+        y : array-like of shape (n_queries,) or (n_queries, n_outputs)
+            Their true targets.
+
+        hull : estimator
+            A :class:`ConvexHullProjector` or :class:`HullOutlierDetector`, or a pipeline
+            that ends in one, fitted on the training rows. The distance is minus its
+            ``score_samples``, which for the detector is local and penalised.
+
+        error : {"absolute", "squared", "zero_one"}, default=None
+            None is ``"zero_one"`` for a classifier, and otherwise ``"absolute"``.
+
+        n_bins : int, default=8
+            The most bins into which to cut the distances above 0.
+
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        HullErrorDisplay
+            The display.
+        """
+        if error is None:
+            error = "zero_one" if is_classifier(estimator) else "absolute"
+        chain = Chain.of(hull, ConvexHullProjector, HullOutlierDetector)
+        distances = 0.0 - chain.last.score_samples(chain.transform(X))
+        return cls.from_predictions(
+            y, estimator.predict(X), distances=distances, error=error, n_bins=n_bins, ax=ax
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Data,
+        y_pred: Data,
+        *,
+        distances: Data,
+        error: str = "absolute",
+        n_bins: int = 8,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Draw the errors of given predictions.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_queries,) or (n_queries, n_outputs)
+            The true targets.
+
+        y_pred : array-like of shape (n_queries,) or (n_queries, n_outputs)
+            The predictions.
+
+        distances : array-like of shape (n_queries,) or (n_queries, 1)
+            How far out each sample is.
+
+        error : {"absolute", "squared", "zero_one"}, default="absolute"
+            How to measure an error; ``"zero_one"`` is for class labels. The errors of
+            several outputs are averaged.
+
+        n_bins : int, default=8
+            The most bins into which to cut the distances above 0.
+
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        HullErrorDisplay
+            The display.
+        """
+        check_choice(error, "error", _ERROR_LABELS)
+        errors, label = _errors(y_true, y_pred, error), _ERROR_LABELS[error]
+        return cls(distances, errors, n_bins=n_bins, error_label=label).plot(ax)
+
+
+def _errors(y_true: Data, y_pred: Data, error: str) -> Array:
+    dtype = None if error == "zero_one" else np.float64
+    true, predicted = (
+        check_array(y, ensure_2d=False, dtype=dtype, input_name=name).reshape(len(y), -1)
+        for y, name in ((y_true, "y_true"), (y_pred, "y_pred"))
+    )
+    if true.shape != predicted.shape:
+        raise ValueError(f"y_true has shape {true.shape}, but y_pred has {predicted.shape}.")
+    if error == "zero_one":
+        return np.mean(true != predicted, axis=1)
+    return np.mean(np.abs(true - predicted) ** (2 if error == "squared" else 1), axis=1)
+
+
+def _column(values: Data, name: str) -> Array:
+    values = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    if values.size != len(values):
+        raise ValueError(f"{name} must have one value a sample, but has shape {values.shape}.")
+    return values.flatten()
+
+
+def _bins(distances: Array, n_bins: int) -> list[Array]:
+    """Give the samples of each bin. Equal distances always share one."""
+    outside = distances[distances > 0]
+    edges = np.quantile(outside if len(outside) else distances, np.arange(1, n_bins) / n_bins)
+    numbers = np.searchsorted(np.r_[0, edges], distances)
+    return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+
+
+def _standard_error(values: Array) -> float:
+    return values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
