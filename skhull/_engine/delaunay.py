@@ -52,7 +52,7 @@ def localise(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     price(rows, candidates, state, origin, normal, face.work)
     start_at(face, rows, query, candidates[largest(face.work[: len(candidates)])])
     add(face.residual, -1.0, residual)  # Make for the point, which is not to move.
-    face.head.careful = True
+    face.head.careful, state.extent = True, max(state.extent, norm(face.residual))
 
     while True:
         open_face(face, rows, query, 0.0)

@@ -114,7 +114,7 @@ def _settle(
         state, pool, violations = block.states[i], block.pools[i], block.violations[i]
         price(rows, pool[: state.count], state, block.origins[i], block.normals[i], violations)
         state.cutoff = -np.inf
-        trim(state, pool, violations)
+        trim(state, pool, violations, len(pool) // 2)
         if state.stage == SEEDING:
             is_settled[position] = ceiling <= state.cutoff
         else:

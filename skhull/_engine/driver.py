@@ -9,7 +9,7 @@ from .face import new_face
 from .pricing import Pricer, Pricers
 from .rounds import Progress, approach, finish, triangulate
 from .rows import Rows
-from .state import DONE, LOCALISING, SEEDING, Goal, new_block, widened, with_pools
+from .state import DONE, LOCALISING, SEEDING, Goal, new_block, used_places, widened, with_pools
 from .vectors import Array
 
 _ROUGH_ROUNDS = 6
@@ -35,7 +35,7 @@ class Driver:
         self.states["size"] = np.diff(weights.indptr)
         while self.states["size"].max() >= self.block.supports.shape[1]:
             self._widen()
-        used = self._used()
+        used = used_places(self.block)
         self.block.supports[used], self.block.mixtures[used] = weights.indices, weights.data
         yield from self._solve(np.flatnonzero(self.states["size"]))
 
@@ -58,14 +58,6 @@ class Driver:
             growth = 2 ** min(max(n_passes - _PATIENCE, 0), 12)
             yield from self._round(pricers.exact, active, n_seeds, growth, certified=True)
         yield from self._each(finish, np.arange(len(stages)))
-
-    def weights(self) -> tuple[Array, Array]:
-        """Give the rows and the weights of all supports, one query after another."""
-        used = self._used()
-        return self.block.supports[used], self.block.mixtures[used]
-
-    def _used(self) -> Array:
-        return np.arange(self.block.supports.shape[1]) < self.states["size"][:, None]
 
     def _round(
         self, pricer: Pricer, active: Array, n_seeds: int, growth: int, *, certified: bool

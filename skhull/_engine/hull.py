@@ -4,12 +4,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 
 from .rows import SHARED, Rows, as_rows, survey
-from .sketch import Sketch, principal_sketch, shell_sketch
 from .tiles import Frame
-from .tree import Tree, grow, single_leaf
 from .vectors import EPS, Array
 
 LARGEST_VALUE = 1e300
@@ -113,27 +110,8 @@ class Hull:
         return Hull(self.X, standardise=True)
 
     @cached_property
-    def leaf(self) -> Tree:
-        return single_leaf(self.distinct, self.box)
-
-    @cached_property
-    def tree(self) -> Tree:
-        return grow(self.rows, self.distinct, self.box)
-
-    @cached_property
-    def sketch(self) -> Sketch | None:
-        """A stand-in for the rows that takes at most its share of half the working memory."""
-        n, d = len(self.distinct), self.X.shape[1]
-        room = int(get_config()["working_memory"] * 2**20 / 2 * n / len(self.X)) // 4
-        if (rank := min(d // 8, room // n, 256)) >= 24 and n >= 2048:
-            return principal_sketch(self.rows, self.frame, self.distinct, rank)
-        if d <= 24 and (size := min(n // 16, room // (d + 2))) >= 1024:
-            return shell_sketch(self.rows, self.frame, self.distinct, size)
-        return None
-
-    @cached_property
-    def uploads(self) -> dict[str, Any]:
-        """The lines of the rows on each device that has been used."""
+    def aids(self) -> dict[str, Any]:
+        """What `pricing` has built for these rows: a tree, a sketch, copies on devices."""
         return {}
 
     def part(self, members: Array) -> "Hull":

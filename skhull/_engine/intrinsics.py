@@ -1,4 +1,4 @@
-"""Three operations that Numba cannot be coaxed into compiling well, as portable LLVM IR."""
+"""Operations that Numba cannot be coaxed into compiling well, as portable LLVM IR."""
 
 from typing import Any
 
@@ -51,6 +51,21 @@ def above(_: Any, scores: Any, start: Any, bar: Any) -> Any:
         return builder.zext(builder.bitcast(outcomes, ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(scores, types.intp, types.float32), generate
+
+
+@intrinsic
+def prefetch(_: Any, row: Any, k: Any) -> Any:
+    """Start to bring ``row[k]`` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(row)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # To read, soon, as data.
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *flags])
+
+    return types.none(row, types.intp), generate
 
 
 @intrinsic

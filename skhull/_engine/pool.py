@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .intrinsics import prefetch
 from .jit import routine
 from .rows import Rows, for_any_dtype, tie_breaker, widen
 from .state import SEEDING
@@ -25,16 +26,26 @@ def price(
 
     ``state.highest`` is raised to cover each violation plus its rounding.
     """
-    scale = rows.scale
+    scale, d = rows.scale, len(origin)
+    ahead = 1 + 1024 // rows.data.shape[1]
+    # No edge is longer than √d. That is near enough if it leaves the tolerance as it is.
+    is_lenient = not state.curvature and state.noise * np.sqrt(d) * state.length < state.slack
     for position in range(len(indices)):
+        if position + ahead < len(indices):
+            upcoming = rows.data[indices[position + ahead]]
+            for byte in range(0, min(len(upcoming), 4096), 64):
+                prefetch(upcoming, byte)
         j = indices[position]
         row, along, square = X[j], 0.0, 0.0
         if state.length:
-            for k in range(len(origin)):
+            for k in range(d):
                 along += (widen(row[k]) - origin[k]) * normal[k]
         if state.curvature or along >= -state.slack:
-            for k in range(len(origin)):
-                square += _square(widen(row[k]), origin[k], scale[k])
+            if is_lenient:
+                square = d
+            else:
+                for k in range(d):
+                    square += _square(widen(row[k]), origin[k], scale[k])
             along = _discounted(along, square, tie_breaker(rows, j), state)
         out[position] = along
 
@@ -75,19 +86,19 @@ def set_opening(state: Record, violations: Array) -> None:
 
 
 @routine
-def offer(state: Record, pool: Array, violations: Array, j: int, violation: float) -> None:
-    """Let a row join the pool. It fills to twice its size, and is then halved."""
+def offer(
+    state: Record, pool: Array, violations: Array, size: int, j: int, violation: float
+) -> None:
+    """Let a row join the pool. It fills to twice its ``size``, and is then halved."""
     if violation > state.cutoff:
         pool[state.count], violations[state.count] = j, violation
         state.count += 1
-        if state.count == len(pool):
-            trim(state, pool, violations)
+        if state.count == 2 * size:
+            trim(state, pool, violations, size)
 
 
 @routine
-def trim(state: Record, pool: Array, violations: Array) -> None:
-    """Cut a pool down to its size."""
-    size = len(pool) // 2
+def trim(state: Record, pool: Array, violations: Array, size: int) -> None:
     if state.count > size:
         bring_forward(violations[: state.count], pool[: state.count], size)
         state.count, state.cutoff = size, violations[size - 1]

@@ -110,7 +110,7 @@ def _triangulate(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bo
 def _end_pass(block: Block, i: int) -> bool:
     """Tell whether the pass proved that no row violates the probe."""
     state = block.states[i]
-    trim(state, block.pools[i], block.violations[i])
+    trim(state, block.pools[i], block.violations[i], block.pools.shape[1] // 2)
     violations = block.violations[i, : state.count]
     certified, state.certified = state.certified, False
     state.steps += 1

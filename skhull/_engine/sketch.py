@@ -8,10 +8,11 @@ from scipy import linalg
 
 from .rows import Rows
 from .state import Block
-from .tiles import Frame, price_lines, slices, write_lines, write_probes
+from .threads import run
+from .tiles import Frame, slices, sweep, write_lines, write_probes
 from .vectors import Array
 
-_SAMPLE_SIZE = 2048
+_SAMPLE_SIZE, _ITERATIONS, _SHARE = 2048, 2, 0.6
 
 
 class Sketch(NamedTuple):
@@ -20,21 +21,28 @@ class Sketch(NamedTuple):
     projection: Array | None  # and the matrix that shortened those, if any.
 
 
-def principal_sketch(rows: Rows, frame: Frame, indices: Array, rank: int) -> Sketch | None:
+def principal_sketch(
+    rows: Rows, frame: Frame, indices: Array, rank: int, n_threads: int = 1
+) -> Sketch | None:
     """Keep every row in about its first ``rank`` principal components, if those suffice."""
-    d = len(frame.centre)
-    sample = write_lines(rows, frame, indices[:: -(-len(indices) // _SAMPLE_SIZE)])[:, :d]
+    n, d = len(indices), len(frame.centre)
+    sample = write_lines(rows, frame, indices[:: -(-n // _SAMPLE_SIZE)])[:, :d]
     # Subspace iteration. A poor basis costs passes, never accuracy.
-    basis = np.random.default_rng(0).standard_normal((d, rank), np.float32)
-    for _ in range(3):
+    basis = sample[:: len(sample) // rank or 1][:rank].T
+    for _ in range(_ITERATIONS):
         basis = linalg.qr(sample.T @ (sample @ basis), mode="economic", check_finite=False)[0]
-    if np.sum((sample @ basis) ** 2) < np.sum(sample**2) / 2:
+    if np.sum((sample @ basis) ** 2) <= _SHARE * np.sum(sample**2):
         return None
-    projection = np.zeros((d + 2, rank + 1), np.float32)
-    projection[:d, :rank], projection[d, rank] = basis, 1
-    lines = np.empty((len(indices), rank + 1), np.float32)
-    for part in slices(len(indices), d):
-        np.matmul(write_lines(rows, frame, indices[part]), projection, out=lines[part])
+    projection = np.zeros((d + 2, basis.shape[1] + 1), np.float32)
+    projection[:d, :-1], projection[d, -1] = basis, 1
+    lines = np.empty((n, projection.shape[1]), np.float32)
+
+    def shorten(parts: list[slice]) -> Iterator[None]:
+        for part in parts:
+            np.matmul(write_lines(rows, frame, indices[part]), projection, out=lines[part])
+            yield
+
+    run([shorten(list(slices(n, d))[k::n_threads]) for k in range(n_threads)], n_threads)
     return Sketch(indices, lines, projection)
 
 
@@ -55,4 +63,4 @@ def price_sketch(
     block.states["cutoff"] = -np.inf  # Its scores are not on the scale of the opening.
     if sketch.projection is not None:
         probes = probes._replace(lines=probes.lines @ sketch.projection)
-    return price_lines(rows, frame, block, probes, sketch.indices, sketch.lines)
+    return sweep(rows, frame, block, probes, sketch.indices, lines=sketch.lines)

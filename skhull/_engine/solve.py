@@ -1,6 +1,6 @@
 """The engine's front door: queries in, certified answers out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from .driver import Driver
 from .hull import Hull
 from .pricing import choose_pricers
 from .rows import NO_GROUP
-from .state import STATE, Goal
+from .state import STATE, Block, Goal, used_places
 from .threads import count_threads, run
 from .vectors import Array
 
@@ -22,6 +22,9 @@ _BLOCK = 1024
 _SEEDS, _FEW_SEEDS = 128, 24
 _CANDIDATES = 24
 _LONG_ROW = 16  # On shorter ones, a Gram matrix saves nothing.
+
+# Solves a block, given its queries, their groups and where they are among all queries.
+Work = Callable[[Array, Array | int, slice], Generator[None, None, Block]]
 
 
 @dataclass(frozen=True)
@@ -87,58 +90,78 @@ class Solution:
 
 def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solution:
     """Solve a problem for each row of ``Q`` (m, d), which may have any real dtype."""
-    (n, d), m = hull.X.shape, len(Q)
-    goal = _goal(hull, problem, resources)
+    n, d = len(hull.distinct), Q.shape[1]
+    goal, job = _goal(hull, problem, resources), Job(hull, Q, problem, resources)
     # A bar is often cleared by a crude normal, for which a few neighbours do.
     n_seeds = min(4 * d + 8, _SEEDS if problem.bars is None else _FEW_SEEDS)
     if goal.pool_only and problem.n_neighbors:
         n_seeds = problem.n_neighbors
-    rows, stand_ins = hull.grouped(problem.groups[0]) if problem.groups else (hull.rows, None)
-    if problem.groups:
-        labels = rows.groups[hull.distinct]
-        if np.ptp(labels) == 0 and labels[0] in problem.groups[1]:
-            raise ValueError("Leaving out a row or its group leaves no rows to project on.")
-    pricers = choose_pricers(hull, rows, m, goal.pool_only, resources.device)
-    n_threads = count_threads(resources.n_jobs) if m * (n + 4096) * d > 2**21 else 1
-    parts = split(m, n_threads, 40 * d + 32 * max(n_seeds, 512), 4096 if d < 8 else _BLOCK)
-
-    states = np.empty(m, STATE)
-    supports: list[tuple[Array, Array]] = [(np.empty(0, np.intp), np.empty(0))] * (
-        len(parts) + 1
+    pricers = choose_pricers(
+        hull, job.rows, len(Q), goal.pool_only, resources.device, job.n_threads
     )
-    residuals = np.empty((m, d)) if problem.with_residuals else None
 
-    def task(number: int, part: slice) -> Iterator[None]:
-        driver = Driver(rows, len(hull.distinct), goal, _as_queries(hull, Q[part]))
-        driver.states["group"] = problem.groups[1][part] if problem.groups else NO_GROUP
-        driver.states["bar"] = (
-            np.inf if problem.bars is None else problem.bars[part] / hull.unit
-        )
-        driver.states["careful"] = d < _LONG_ROW
+    def work(queries: Array, groups: Array | int, part: slice) -> Generator[None, None, Block]:
+        driver = Driver(job.rows, n, goal, queries)
+        driver.states["group"], driver.states["careful"] = groups, d < _LONG_ROW
+        if problem.bars is not None:
+            driver.states["bar"] = problem.bars[part] / hull.unit
         if problem.start is not None:
             yield from driver.start_from(problem.start[part])
         yield from driver.run(pricers, n_seeds)
-        states[part], supports[number] = driver.states, driver.weights()
-        if residuals is not None:
-            is_outside = driver.states["upper"][:, None] > 0
-            residuals[part] = np.where(is_outside, driver.block.residuals * hull.unit, 0)
+        return driver.block
 
-    tasks = [task(number, part) for number, part in enumerate(parts)]
-    run(tasks, n_threads, lambda k: resources.progress(parts[k].stop - parts[k].start))
+    return job.run(work, 40 * d + 32 * max(n_seeds, 512), 4 * _BLOCK if d < 8 else _BLOCK)
 
-    indices, data = map(np.concatenate, zip(*supports, strict=True))
-    if problem.groups and stand_ins is not None:
-        is_own = problem.groups[0][indices] == np.repeat(problem.groups[1], states["size"])
-        indices = np.where(is_own, stand_ins[indices], indices)
-    return Solution(
-        distances=states["upper"] * hull.unit,
-        lower_bounds=states["lower"] * hull.unit,
-        converged=states["converged"].copy(),
-        separated=states["separated"].copy(),
-        weights=weight_matrix(states["size"], indices, data, n),
-        radii=states["radius"] * hull.unit,
-        residuals=residuals,
-    )
+
+class Job:
+    """What any solver needs done: leaving rows out, and sharing out and collecting queries."""
+
+    def __init__(self, hull: Hull, Q: Array, problem: Problem, resources: Resources) -> None:
+        self.hull, self.Q, self.problem, self.resources = hull, Q, problem, resources
+        self.rows = hull.rows
+        if problem.groups:
+            self.rows, self.stand_ins = hull.grouped(problem.groups[0])
+            labels = self.rows.groups[hull.distinct]
+            if np.ptp(labels) == 0 and labels[0] in problem.groups[1]:
+                raise ValueError("Leaving out a row or its group leaves no rows to project on.")
+        # Starting threads takes as long as some millions of operations.
+        is_large = len(Q) * (len(hull.distinct) + 4096) * Q.shape[1] > 2**22
+        self.n_threads = count_threads(resources.n_jobs) if is_large else 1
+
+    def run(self, work: Work, bytes_per_query: int, largest_block: int) -> Solution:
+        hull, groups, (m, d) = self.hull, self.problem.groups, self.Q.shape
+        parts = split(m, self.n_threads, bytes_per_query, largest_block)
+        states = np.empty(m, STATE)
+        supports = [(np.empty(0, np.intp), np.empty(0))] * max(len(parts), 1)
+        residuals = np.zeros((m, d)) if self.problem.with_residuals else None
+
+        def task(number: int, part: slice) -> Iterator[None]:
+            queries = as_queries(hull, self.Q[part])
+            block = yield from work(queries, groups[1][part] if groups else NO_GROUP, part)
+            used = used_places(block)
+            states[part] = block.states
+            supports[number] = block.supports[used], block.mixtures[used]
+            if residuals is not None:
+                is_outside = block.states["upper"][:, None] > 0
+                np.multiply(block.residuals, hull.unit, out=residuals[part], where=is_outside)
+
+        tasks = [task(number, part) for number, part in enumerate(parts)]
+        progress = self.resources.progress
+        run(tasks, self.n_threads, lambda k: progress(parts[k].stop - parts[k].start))
+
+        indices, data = map(np.concatenate, zip(*supports, strict=True))
+        if groups:
+            is_own = groups[0][indices] == np.repeat(groups[1], states["size"])
+            indices = np.where(is_own, self.stand_ins[indices], indices)
+        return Solution(
+            distances=states["upper"] * hull.unit,
+            lower_bounds=states["lower"] * hull.unit,
+            converged=states["converged"].copy(),
+            separated=states["separated"].copy(),
+            weights=weight_matrix(states["size"], indices, data, len(hull.X)),
+            radii=states["radius"] * hull.unit,
+            residuals=residuals,
+        )
 
 
 def weight_matrix(sizes: Array, indices: Array, data: Array, n: int) -> sparse.csr_array:
@@ -176,7 +199,7 @@ def _goal(hull: Hull, problem: Problem, resources: Resources) -> Goal:
     )
 
 
-def _as_queries(hull: Hull, Q: Array) -> Array:
+def as_queries(hull: Hull, Q: Array) -> Array:
     queries = np.array(Q, np.float64, order="C")
     with np.errstate(over="ignore", invalid="ignore"):
         reach = (np.abs(queries - hull.box[0]) * hull.rows.scale).max()

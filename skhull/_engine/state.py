@@ -87,7 +87,7 @@ class Block(NamedTuple):
 def new_block(queries: Array, capacity: int) -> Block:
     m, d = queries.shape
     states = np.zeros(m, STATE)
-    states["curvature"], states["opening"] = 1, -np.inf
+    states["curvature"], states["opening"], states["bar"] = 1, -np.inf, np.inf
     return Block(
         states=states,
         queries=queries,
@@ -99,6 +99,11 @@ def new_block(queries: Array, capacity: int) -> Block:
         pools=np.empty((m, 0), np.intp),
         violations=np.empty((m, 0)),
     )
+
+
+def used_places(block: Block) -> Array:
+    """Mark the places in ``supports`` and ``mixtures`` that hold a row."""
+    return np.arange(block.supports.shape[1]) < block.states["size"][:, None]
 
 
 def with_pools(block: Block, size: int) -> Block:

@@ -33,7 +33,7 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 @contextmanager
-def _single_threaded_blas() -> Iterator[None]:
+def single_threaded_blas() -> Iterator[None]:
     # The limit is process-wide, so overlapping calls share one.
     global _n_users
     with _lock:
@@ -50,7 +50,7 @@ def _single_threaded_blas() -> Iterator[None]:
 
 
 def run(
-    tasks: Sequence[Iterator[None]], n_threads: int, on_done: Callable[[int], object]
+    tasks: Sequence[Iterator[None]], n_threads: int, on_done: Callable[[int], object] = int
 ) -> None:
     """Exhaust each task. On an error or Ctrl-C, all stop at their next pause."""
     stop = Event()
@@ -61,7 +61,7 @@ def run(
                 break
         return number
 
-    with _single_threaded_blas():
+    with single_threaded_blas():
         if min(n_threads, len(tasks)) <= 1:
             for number in range(len(tasks)):
                 on_done(exhaust(number))

@@ -25,9 +25,12 @@ from .state import SEEDING, Block
 from .vectors import EPS, Array, Record, multiply
 
 _TILE_BYTES = 3 * 2**19
-_SCORES_BYTES = 2**18
+_SCORES, _HEIGHT = 2**16, 256
 # A call of a kernel does about this many operations, so that Ctrl-C need not wait long.
 _OPERATIONS = 2**32
+
+# How far a pass trusts the bounds: wholly, unless they matter to the verdict, or not at all.
+_PROPOSE, _CERTIFY, _RANK = range(3)
 
 # What turns a product of lines into a bound on a violation.
 _TERMS = np.dtype(
@@ -84,49 +87,38 @@ def slices(n: int, d: int) -> Iterator[slice]:
 
 
 def price_rows(
-    rows: Rows,
-    frame: Frame,
-    indices: Array,
-    rank_exactly: bool,
-    block: Block,
-    active: Array,
+    rows: Rows, frame: Frame, indices: Array, rank_exactly: bool, block: Block, active: Array
 ) -> Iterator[None]:
     """Make an exact pass over some rows, pausing now and then.
 
     Unless ``rank_exactly``, a pool may be chosen by bounds, though never its verdict.
     """
     probes = write_probes(rows, frame, block, active)
-    tile, scores, span = _scratch(probes, len(indices))
-    for start in range(0, len(indices), span):
-        part = indices[start : start + span]
-        _price(rows, frame, block, probes, part, tile, scores, True, rank_exactly)
-        yield
+    return sweep(rows, frame, block, probes, indices, _RANK if rank_exactly else _CERTIFY)
 
 
-def price_lines(
-    rows: Rows, frame: Frame, block: Block, probes: Probes, indices: Array, lines: Array
+def sweep(
+    rows: Rows,
+    frame: Frame,
+    block: Block,
+    probes: Probes,
+    indices: Array,
+    mode: int = _PROPOSE,
+    lines: Array | None = None,
 ) -> Iterator[None]:
-    """Make a pass that only proposes, over stored ``lines`` that stand for some rows."""
-    _, scores, span = _scratch(probes, len(lines))
-    for start in range(0, len(lines), span):
-        part = slice(start, start + span)
-        _price(rows, frame, block, probes, indices[part], lines[part], scores, False, False)
-        yield
-
-
-def _scratch(probes: Probes, n: int) -> tuple[Array, Array, int]:
-    m, width = probes.lines.shape
+    """Offer some rows to the pools. Stored ``lines`` may stand for them, but only propose."""
+    (m, width), n = probes.lines.shape, len(indices)
     # Long lines want large products. Short ones want their scores to stay in the cache.
-    height = m if width > 128 else min(m, 128)
-    length = min(_TILE_BYTES // (4 * width), max(_SCORES_BYTES // (4 * height), 512), n)
-    length = -(-max(length, 256) // LANES) * LANES
+    height = m if width > 128 else min(m, _HEIGHT)
+    length = min(max(_TILE_BYTES // (4 * width), 256), max(_SCORES // height, 512), n)
+    if lines is None:
+        lines = np.empty((length, width), np.float32)
+    scores = np.empty(height * length + LANES, np.float32)  # The last lanes are read whole.
     span = length * max(1, _OPERATIONS // (length * (m + 16) * (width + 16)))
-    # One more row of scores, as the last chunk of a short tile is read whole.
-    return (
-        np.empty((length, width), np.float32),
-        np.empty((height + 1, length), np.float32),
-        span,
-    )
+    for start in range(0, n, span):
+        starts = (start, min(start + span, n), length)
+        _sweep(rows, frame, block, probes, indices, mode, lines, scores, starts)
+        yield
 
 
 @routine
@@ -182,42 +174,34 @@ def _write_lines(rows: Rows, frame: Frame, indices: Array, lines: Array) -> None
 
 
 @kernel
-def _price(
+def _sweep(
     rows: Rows,
     frame: Frame,
     block: Block,
     probes: Probes,
     indices: Array,
+    mode: int,
     lines: Array,
     scores: Array,
-    certify: bool,
-    rank_exactly: bool,
+    starts: tuple[int, int, int],
 ) -> None:
-    """Offer some rows to every pool. To ``certify``, fill ``lines`` from them tile by tile."""
-    height, length = len(scores) - 1, scores.shape[1]
-    flat = scores.reshape(scores.size)
-    for start in range(0, len(indices), length):
+    length, size = starts[2], block.pools.shape[1] // 2
+    height = (len(scores) - LANES) // length
+    for start in range(*starts):
         tile_rows = indices[start : start + length]
-        size = len(tile_rows)
-        tile = lines[:size] if certify else lines[start : start + size]
-        if certify:
+        tile = lines[start : start + length] if mode == _PROPOSE else lines[: len(tile_rows)]
+        if mode != _PROPOSE:
             _write_lines(rows, frame, tile_rows, tile)
+        # Few of the best rows so far will stay so. Keeping only twice their share of the
+        # pool spares most of the sorting.
+        share = 16 + 2 * size * (start + length) // len(indices)
+        keep = size if mode == _RANK else min(size, share)
         for first in range(0, len(probes.lines), height):
             some = probes.lines[first : first + height]
-            multiply(some, tile, flat)
+            multiply(some, tile, scores)
             for k in range(len(some)):
-                terms, products = probes.terms[first + k], flat[k * size :]
-                _select(
-                    rows,
-                    block,
-                    terms,
-                    some[k],
-                    tile_rows,
-                    tile,
-                    products,
-                    certify,
-                    rank_exactly,
-                )
+                terms, products = probes.terms[first + k], scores[k * len(tile) :]
+                _select(rows, block, terms, some[k], tile_rows, tile, products, mode, keep)
 
 
 @inlined
@@ -229,8 +213,8 @@ def _select(
     tile_rows: Array,
     tile: Array,
     products: Array,
-    certify: bool,
-    rank_exactly: bool,
+    mode: int,
+    keep: int,
 ) -> None:
     """Offer the rows of a tile to one pool, given their ``products`` with its probe."""
     i = terms.query
@@ -244,19 +228,16 @@ def _select(
             hits &= hits - 1
             if k >= len(tile) or rows.groups[tile_rows[k]] == state.group:
                 continue
-            violation = products[k] * terms.gain + shift
-            if violation > state.cutoff and (
-                rank_exactly
-                or (
-                    certify
-                    and violation > 0
-                    and _matters(violation, state, terms, probe, tile[k])
-                )
+            bound = violation = products[k] * terms.gain + shift
+            if bound > state.cutoff and (
+                mode == _RANK
+                or (mode == _CERTIFY and bound > 0 and _matters(bound, state, terms, probe, tile[k]))
             ):
                 row, out = tile_rows[k : k + 1], violations[state.count :]
                 price(rows, row, state, block.origins[i], block.normals[i], out)
                 violation = out[0]
-            offer(state, pool, violations, tile_rows[k], violation)
+            offer(state, pool, violations, keep, tile_rows[k], violation)
+            bar = _below((state.cutoff - shift) / terms.gain)
 
 
 @routine

@@ -163,7 +163,7 @@ def _search(
                     size += state.group == NO_GROUP or rows.groups[j] != state.group
                 price(rows, eligible[:size], state, origin, normal, values)
                 for k in range(size):
-                    offer(state, pool, violations, eligible[k], values[k])
+                    offer(state, pool, violations, len(pool) // 2, eligible[k], values[k])
             budget -= (stop - start) * (len(origin) + 8)
         if budget < 0:
             return position + 1

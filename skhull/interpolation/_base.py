@@ -45,7 +45,7 @@ class BaseInterpolator(BaseEstimator, ABC):
 
     def _fit_sites(self, X: Data, y: Array) -> Array:
         """Find the sites, and give the first training row at each."""
-        vars(self).pop("values_", None)  # If this fit fails, the last must not show through.
+        self.__dict__.pop("values_", None)  # The last fit must not outlive a failed one.
         rows = measurable(check_rows(self, X, reset=True))
         check_consistent_length(rows, y)
         self._resolve_options(rows.shape[1])

@@ -66,7 +66,7 @@ class Search:
     """A block of queries on their way. Its generators yield wherever they may stop."""
 
     def __init__(
-        self, X: Array, rows: Rows, queries: Array, groups: Array, accuracy: Accuracy
+        self, X: Array, rows: Rows, queries: Array, groups: Array | int, accuracy: Accuracy
     ) -> None:
         self.X, self.rows, self.accuracy = X, rows, accuracy
         self.block = new_block(queries, _POOL)

@@ -1,15 +1,15 @@
 """The front door of the other solvers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
 import numpy as np
 
 from ..hull import Hull
 from ..pricing import Pricer, choose_pricers
-from ..rows import NO_GROUP, Rows
-from ..solve import Problem, Resources, Solution, _as_queries, split, weight_matrix
-from ..threads import count_threads, run
+from ..rows import Rows
+from ..solve import Job, Problem, Resources, Solution
+from ..state import Block
 from ..vectors import Array
 from .gradient_projection import gradient_projection, pieces
 from .greedy import GREEDY_TOLERANCE, greedy
@@ -32,45 +32,19 @@ def solve_with(
     solver: str, hull: Hull, Q: Array, problem: Problem, resources: Resources
 ) -> Solution:
     """As `solve`, but heeding only ``tol``, ``groups`` and ``with_residuals``."""
-    (n, d), m = hull.X.shape, len(Q)
-    rows, stand_ins = hull.grouped(problem.groups[0]) if problem.groups else (hull.rows, None)
-    groups = problem.groups[1] if problem.groups else np.full(m, NO_GROUP)
-    if len(labels := np.unique(rows.groups[hull.distinct])) == 1 and labels[0] in groups:
-        raise ValueError("Leaving out a row or its group leaves no rows to project on.")
-    method = _method(solver, hull, rows, m, resources)
+    job = Job(hull, Q, problem, resources)
+    method = _method(solver, hull, job.rows, len(Q), resources)
     accuracy = _accuracy(solver, hull, problem.tol, resources.max_steps or _MAX_STEPS)
-    n_threads = count_threads(resources.n_jobs)
-    parts = split(m, n_threads, 48 * d + 2**14, _BLOCK)
 
-    upper, lower, sizes = np.empty(m), np.empty(m), np.empty(m, np.intp)
-    supports = [(np.empty(0, np.intp), np.empty(0))] * (len(parts) + 1)
-    residuals = np.empty((m, d)) if problem.with_residuals else None
-
-    def task(number: int, part: slice) -> Iterator[None]:
-        search = Search(hull.X, rows, _as_queries(hull, Q[part]), groups[part], accuracy)
+    def work(queries: Array, groups: Array | int, _: slice) -> Generator[None, None, Block]:
+        search = Search(hull.X, job.rows, queries, groups, accuracy)
         yield from method(search)
-        upper[part], sizes[part] = search.states["upper"], search.states["size"]
-        lower[part] = np.minimum(search.states["lower"], upper[part])
-        supports[number] = search.weights()
-        if residuals is not None:
-            residuals[part] = search.block.residuals * hull.unit
+        upper, lower = search.states["upper"], search.states["lower"]
+        np.minimum(lower, upper, out=lower)
+        search.states["converged"] = upper - lower <= accuracy.accepted(upper)
+        return search.block
 
-    tasks = [task(number, part) for number, part in enumerate(parts)]
-    run(tasks, n_threads, lambda k: resources.progress(parts[k].stop - parts[k].start))
-
-    indices, data = map(np.concatenate, zip(*supports, strict=True))
-    if problem.groups and stand_ins is not None:
-        is_own = problem.groups[0][indices] == np.repeat(groups, sizes)
-        indices = np.where(is_own, stand_ins[indices], indices)
-    return Solution(
-        distances=upper * hull.unit,
-        lower_bounds=lower * hull.unit,
-        converged=upper - lower <= accuracy.accepted(upper),
-        separated=np.zeros(m, bool),
-        weights=weight_matrix(sizes, indices, data, n),
-        radii=np.zeros(m),
-        residuals=residuals,
-    )
+    return job.run(work, 48 * Q.shape[1] + 2**14, _BLOCK)
 
 
 def _method(
