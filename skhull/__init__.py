@@ -6,10 +6,20 @@ from .hull import (
     ConvexHullProjector,
     HullDistanceClassifier,
     HullMembership,
+    HullOutlierDetector,
     HullProjection,
     HullSeparation,
 )
-from .inspection import PairwiseSummary, pairwise_summary
+from .inspection import (
+    FarthestSamplesDisplay,
+    HullBoundaryDisplay,
+    HullDistanceDisplay,
+    HullErrorDisplay,
+    PairwiseSummary,
+    PerturbationDisplay,
+    SupportDisplay,
+    pairwise_summary,
+)
 from .interpolation import (
     HilbertKernelClassifier,
     HilbertKernelRegressor,
@@ -21,18 +31,25 @@ from .interpolation import (
 
 __all__ = [
     "ConvexHullProjector",
+    "FarthestSamplesDisplay",
     "HilbertKernelClassifier",
     "HilbertKernelRegressor",
+    "HullBoundaryDisplay",
     "HullDistanceClassifier",
+    "HullDistanceDisplay",
+    "HullErrorDisplay",
     "HullMembership",
+    "HullOutlierDetector",
     "HullProjection",
     "HullSeparation",
     "InterpolatingNeighborsClassifier",
     "InterpolatingNeighborsRegressor",
     "PairwiseSummary",
+    "PerturbationDisplay",
     "Pipeline",
     "SimplicialClassifier",
     "SimplicialRegressor",
+    "SupportDisplay",
     "TorchEmbedder",
     "WaveletTransformer",
     "pairwise_summary",

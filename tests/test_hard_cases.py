@@ -23,7 +23,9 @@ def on_tiles(hull, rows):
 
 
 def on_tree(hull, rows):
-    return pricing.Pricers(partial(tree.price_tree, rows, tree.grow(rows, hull.distinct, hull.box)), None)
+    return pricing.Pricers(
+        partial(tree.price_tree, rows, tree.grow(rows, hull.distinct, hull.box)), None
+    )
 
 
 def on_shell(hull, rows):

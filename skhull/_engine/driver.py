@@ -12,7 +12,6 @@ from .rows import Rows
 from .state import DONE, LOCALISING, SEEDING, Goal, new_block, used_places, widened, with_pools
 from .vectors import Array
 
-_ROUGH_ROUNDS = 6
 # A query that took no more steps than this has had what rough passes can give it.
 _FEW_STEPS = 4
 # After this many exact passes, pools double with each. That ends any slow approach.
@@ -43,7 +42,7 @@ class Driver:
         """Solve all queries, beginning with a pool of their ``n_seeds`` nearest rows."""
         stages, steps = self.states["stage"], self.states["steps"]
         active = np.flatnonzero(stages < LOCALISING)
-        for _ in range(_ROUGH_ROUNDS):
+        for _ in range(pricers.n_rough):
             if not pricers.rough or not len(active):
                 break
             is_first, before = stages[active] == SEEDING, steps[active]

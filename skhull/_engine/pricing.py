@@ -22,12 +22,13 @@ Pricer = Callable[[Block, Array], Iterator[None]]
 _TINY = 2**11  # With this few values, scanning costs less than setting up a product.
 _FEW_QUERIES = 3  # These do not repay the conversion of every row to float32,
 _MANY_QUERIES = 100  # and these repay a tree.
-_TREE, _DIV, _RANK = 4, 8, 23
+_TREE = 4
 
 
 class Pricers(NamedTuple):
     exact: Pricer
-    rough: Pricer | None  # Cheaper, but proves nothing.
+    rough: Pricer | None = None  # Cheaper, but proves nothing.
+    n_rough: int = 6  # The most rough passes that a query should take.
 
 
 def choose_pricers(
@@ -49,10 +50,10 @@ def choose_pricers(
     n, d = len(hull.distinct), hull.X.shape[1]
     scan = partial(price_tree, rows, single_leaf(hull.distinct, hull.box))
     if device is None and n * d <= _TINY:
-        return Pricers(scan, None)
+        return Pricers(scan)
     if device is None and d <= 16 and n >= _TREE * 4**d and n_queries >= _MANY_QUERIES:
         tree = aid("tree", grow, hull.rows, hull.distinct, hull.box)
-        return Pricers(partial(price_tree, rows, tree), None)
+        return Pricers(partial(price_tree, rows, tree))
     common = (rows, hull.frame, hull.distinct)
 
     def exact(block: Block, active: Array) -> Iterator[None]:
@@ -62,9 +63,12 @@ def choose_pricers(
 
     if device is not None:
         lines = aid(f"lines on {device}", upload, *common, device)
-        return Pricers(partial(price_on_device, *common, lines, exact), None)
+        return Pricers(partial(price_on_device, *common, lines, exact))
     sketch = None if rank_exactly else aid("sketch", _sketch, hull, n_threads)
-    return Pricers(exact, sketch and partial(price_sketch, rows, hull.frame, sketch))
+    if sketch is None:
+        return Pricers(exact)
+    n_rough = min(n * d // sketch.lines.size, 6)  # Together they cost less than an exact one.
+    return Pricers(exact, partial(price_sketch, rows, hull.frame, sketch), n_rough)
 
 
 def _sketch(hull: Hull, n_threads: int) -> Sketch | None:
@@ -74,7 +78,7 @@ def _sketch(hull: Hull, n_threads: int) -> Sketch | None:
     common = (hull.rows, hull.frame, hull.distinct)
     if d <= 24 and (size := min(n // 16, room // (d + 2))) >= 1024:
         return shell_sketch(*common, size)
-    rank = min(max(d // _DIV, _RANK), 256, room // n)
+    rank = min(max(d // 8, 23), 256, room // n)
     if 16 <= rank <= d / 2.5 and n >= 4096:
         return principal_sketch(*common, rank, n_threads)
     return None

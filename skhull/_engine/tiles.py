@@ -231,7 +231,11 @@ def _select(
             bound = violation = products[k] * terms.gain + shift
             if bound > state.cutoff and (
                 mode == _RANK
-                or (mode == _CERTIFY and bound > 0 and _matters(bound, state, terms, probe, tile[k]))
+                or (
+                    mode == _CERTIFY
+                    and bound > 0
+                    and _matters(bound, state, terms, probe, tile[k])
+                )
             ):
                 row, out = tile_rows[k : k + 1], violations[state.count :]
                 price(rows, row, state, block.origins[i], block.normals[i], out)

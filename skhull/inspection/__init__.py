@@ -2,6 +2,7 @@
 
 from ._boundary import HullBoundaryDisplay
 from ._distances import HullDistanceDisplay
+from ._error import HullErrorDisplay
 from ._farthest import FarthestSamplesDisplay
 from ._pairwise import PairwiseSummary, pairwise_summary
 from ._perturbation import PerturbationDisplay
@@ -11,6 +12,7 @@ __all__ = [
     "FarthestSamplesDisplay",
     "HullBoundaryDisplay",
     "HullDistanceDisplay",
+    "HullErrorDisplay",
     "PairwiseSummary",
     "PerturbationDisplay",
     "SupportDisplay",

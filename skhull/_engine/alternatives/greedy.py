@@ -13,6 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..pricing import Pricer
+from ..state import used_places
 from ..vectors import Array
 from .search import Search, best_of_pools
 
@@ -44,9 +45,10 @@ def _step(search: Search, active: Array, extremes: Array) -> Array:
 
     search.make_room(states["size"].max() + 1)
     block = search.block
-    is_known = search.used(active) & (block.supports[active] == extremes[:, None])
+    used = used_places(block)[active]
+    is_known = used & (block.supports[active] == extremes[:, None])
     places = np.where(is_known.any(axis=1), is_known.argmax(axis=1), states["size"][active])
-    mixtures = np.where(search.used(active), block.mixtures[active], 0) * (1 - shares[:, None])
+    mixtures = np.where(used, block.mixtures[active], 0) * (1 - shares[:, None])
     mixtures[np.arange(len(active)), places] += shares
     block.supports[active, places], block.mixtures[active] = extremes, mixtures
     block.residuals[active] = residuals

@@ -137,14 +137,6 @@ class Search:
         if size > self.block.supports.shape[1]:
             self.block = widened(self.block, 2 * size)
 
-    def used(self, active: Array | slice = slice(None)) -> Array:
-        """Mark the places of some supports that hold a row."""
-        return np.arange(self.block.supports.shape[1]) < self.states["size"][active, None]
-
-    def weights(self) -> tuple[Array, Array]:
-        """Give the rows and the weights of all supports, one query after another."""
-        return self.block.supports[self.used()], self.block.mixtures[self.used()]
-
     def _improve(self, i: int, improve: Improver) -> Iterator[None]:
         """Work on the support and the pool of query i; keep the result unless it is worse."""
         state, (support, mixture) = self.states[i], self.support(i)
