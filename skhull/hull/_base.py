@@ -1,7 +1,7 @@
 """What all hull estimators share: their rows, their resources and their warnings."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,10 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from tqdm import tqdm
 
-from .._engine import Hull, Resources, check_device
+from .._engine import Hull, Problem, Resources, Solution, check_device, solve
 from .._options import check_flag, check_integer
 from .._typing import Array, Data
 from .._validation import check_rows
+from ._dask import ShardedRows, answer_lazily, blank_sample, is_dask
 from ._storage import keep_rows, reopen_rows
 
 
@@ -63,12 +64,35 @@ class BaseHullEstimator(EngineOptionsMixin, BaseEstimator):
     A subclass derives more in `_build`, under names that begin with ``_hull``.
     """
 
+    rows_: Any  # An array, or after `_fit_shards` a handle to rows on a cluster.
+
     def _fit_rows(self, X: Data) -> None:
         self._check_engine_options()
         self.rows_, self.rows_file_ = keep_rows(check_rows(self, X, reset=True))
 
+    def _fit_shards(self, X: Data, *, standardise: bool = False) -> None:
+        """Leave the rows of a Dask array on its cluster, in place of both other steps."""
+        self._check_engine_options()
+        dtype = check_rows(self, blank_sample(X), reset=True).dtype
+        self.rows_, self.rows_file_ = ShardedRows(X, dtype, standardise=standardise), None
+        self._hull = self.rows_.outline
+
     def _build(self) -> None:
         self._hull = Hull(self.rows_)
+
+    def _is_sharded(self) -> bool:
+        return isinstance(getattr(self, "rows_", None), ShardedRows)
+
+    def _engine(self) -> Callable[[Hull, Array, Problem, Resources], Solution]:
+        """Give the engine's `solve`, for wherever the rows are."""
+        return self.rows_.solve if self._is_sharded() else solve
+
+    def _answer(self, method: Callable[[Array], Any], X: Data) -> Any:
+        """Validate the queries and call one of our methods on them, lazily if they are lazy."""
+        # With sharded rows each query goes to every worker, so they are gathered instead.
+        if is_dask(X) and not self._is_sharded():
+            return answer_lazily(self, method.__name__, X)
+        return method(check_rows(self, X, reset=False))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_hull")

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._engine import Hull, Problem, Resources, solve
 from .._typing import Array, Data
-from .._validation import check_labels, check_rows
+from .._validation import check_labels
 from ._base import BaseHullEstimator
 from ._results import HullProjection
 from ._scores import ClassScores, class_hulls, local_problem
@@ -153,8 +153,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         ndarray of shape (n_queries,)
             Class labels.
         """
-        winners = self._scores(X, "winner").argmax(axis=1)
-        return self.classes_[winners]
+        return self._answer(self._predict, X)
 
     def decision_function(self, X: Data) -> Array:
         """Give minus the distance to each class.
@@ -172,8 +171,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         ndarray of shape (n_queries, n_classes) or (n_queries,)
             With two classes, the second's decision minus the first's.
         """
-        decisions = self._scores(X, "decisions")
-        return decisions[:, 1] - decisions[:, 0] if len(self.classes_) == 2 else decisions
+        return self._answer(self._decision_function, X)
 
     def transform(self, X: Data) -> Array:
         """Give the distance to each class's hull; with ``locality``, the root of its score.
@@ -188,7 +186,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         ndarray of shape (n_queries, n_classes)
             In the order of ``classes_``.
         """
-        return self._scores(X, "distances")
+        return self._answer(self._transform, X)
 
     def project(self, X: Data) -> dict[Any, HullProjection]:
         """Project queries on the whole hull of each class, whatever the options.
@@ -204,15 +202,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
             A :class:`HullProjection` for each label. Its weights have a column for every
             training row.
         """
-        queries = check_rows(self, X, reset=False)
-        problem = Problem(most_local=True, with_residuals=True)
-        with self._resources(len(queries) * len(self.classes_)) as resources:
-            solutions = [solve(hull, queries, problem, resources) for hull in self._hulls]
-        self._warn_unless(np.all([each.converged for each in solutions], axis=0), _UPPER_BOUNDS)
-        return {
-            label: HullProjection._from_solution(solution, self.rows_, queries)
-            for label, solution in zip(self.classes_.tolist(), solutions, strict=True)
-        }
+        return self._answer(self._project, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns that `transform` gives.
@@ -238,8 +228,27 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         means = [self.rows_[sample].mean(axis=0, dtype=np.float64) for sample in samples]
         self._hull_of_means = Hull(np.array(means))
 
-    def _scores(self, X: Data, wanted: str) -> Array:
-        queries = check_rows(self, X, reset=False)
+    def _predict(self, queries: Array) -> Array:
+        return self.classes_[self._scores(queries, "winner").argmax(axis=1)]
+
+    def _decision_function(self, queries: Array) -> Array:
+        decisions = self._scores(queries, "decisions")
+        return decisions[:, 1] - decisions[:, 0] if len(self.classes_) == 2 else decisions
+
+    def _transform(self, queries: Array) -> Array:
+        return self._scores(queries, "distances")
+
+    def _project(self, queries: Array) -> dict[Any, HullProjection]:
+        problem = Problem(most_local=True, with_residuals=True)
+        with self._resources(len(queries) * len(self.classes_)) as resources:
+            solutions = [solve(hull, queries, problem, resources) for hull in self._hulls]
+        self._warn_unless(np.all([each.converged for each in solutions], axis=0), _UPPER_BOUNDS)
+        return {
+            label: HullProjection._from_solution(solution, self.rows_, queries)
+            for label, solution in zip(self.classes_.tolist(), solutions, strict=True)
+        }
+
+    def _scores(self, queries: Array, wanted: str) -> Array:
         problem = local_problem(self.n_neighbors, self.locality)
         with self._resources(len(queries) * len(self.classes_)) as resources:
             scores = ClassScores(self._hulls, queries, problem, resources)

@@ -7,8 +7,8 @@ import numpy as np
 from .._engine import DEFAULT_TOLERANCE, Hull, Verdict, separate
 from .._options import check_choice, check_real
 from .._typing import Array, Data
-from .._validation import check_rows
 from ._base import BaseHullEstimator
+from ._dask import is_dask
 from ._results import HullSeparation
 
 UNDECIDED = "They count as inside, since no hyperplane was found, but without a proof."
@@ -49,6 +49,7 @@ class HullMembership(BaseHullEstimator):
     ----------
     rows_ : ndarray of shape (n_samples, n_features)
         A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
+        For a Dask array, a handle to its rows on the cluster.
 
     rows_file_ : dict or None
         If the rows are a memory map too large to copy, where they are.
@@ -95,7 +96,8 @@ class HullMembership(BaseHullEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, ...)
-            The training rows. Images are flattened, and sparse rows made dense.
+            The training rows. Images are flattened, and sparse rows made dense. A Dask
+            array stays on its cluster; see :ref:`scale`.
 
         y : None
             Ignored.
@@ -106,8 +108,11 @@ class HullMembership(BaseHullEstimator):
             The fitted test.
         """
         self._tolerance()
-        self._fit_rows(X)
-        self._build()
+        if is_dask(X):
+            self._fit_shards(X, standardise=True)
+        else:
+            self._fit_rows(X)
+            self._build()
         return self
 
     def contains(self, X: Data) -> Array:
@@ -123,7 +128,7 @@ class HullMembership(BaseHullEstimator):
         ndarray of shape (n_queries,)
             True inside.
         """
-        return self._separate(X, with_planes=False).inside
+        return self._answer(self._contains, X)
 
     def predict(self, X: Data) -> Array:
         """Label each query as scikit-learn's outlier detectors do.
@@ -138,7 +143,7 @@ class HullMembership(BaseHullEstimator):
         ndarray of shape (n_queries,)
             +1 inside and -1 outside.
         """
-        return np.where(self._separate(X, with_planes=False).inside, 1, -1)
+        return np.where(self.contains(X), 1, -1)
 
     def separate(self, X: Data) -> HullSeparation:
         """Give each verdict with its proof.
@@ -153,7 +158,7 @@ class HullMembership(BaseHullEstimator):
         HullSeparation
             A hyperplane for each query outside, and weights for each inside.
         """
-        return HullSeparation(**vars(self._separate(X, with_planes=True)))
+        return self._answer(self._separate, X)
 
     def _build(self) -> None:
         self._hull = Hull(self.rows_, standardise=True)
@@ -165,11 +170,17 @@ class HullMembership(BaseHullEstimator):
         check_real(self.tol, "tol")
         return float(self.tol)
 
-    def _separate(self, X: Data, *, with_planes: bool) -> Verdict:
-        queries = check_rows(self, X, reset=False)
+    def _contains(self, queries: Array) -> Array:
+        return self._verdict(queries, with_planes=False).inside
+
+    def _separate(self, queries: Array) -> HullSeparation:
+        return HullSeparation(**vars(self._verdict(queries, with_planes=True)))
+
+    def _verdict(self, queries: Array, *, with_planes: bool) -> Verdict:
+        tol, solver = self._tolerance(), self._engine()
         with self._resources(len(queries)) as resources:
             verdict = separate(
-                self._hull, queries, resources, self._tolerance(), with_planes=with_planes
+                self._hull, queries, resources, tol, with_planes=with_planes, solver=solver
             )
         self._warn_unless(verdict.converged, UNDECIDED)
         return verdict

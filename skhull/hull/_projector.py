@@ -1,6 +1,7 @@
 """Projection on the convex hull of the training rows."""
 
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,15 +9,20 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine import Problem, Solution, solve
+from .._engine import Problem, Solution
 from .._engine.alternatives import check_solver, solve_with
 from .._options import check_choice, check_flag, check_real
 from .._typing import Array, Data
 from .._validation import check_groups, check_rows
 from ._base import BaseHullEstimator
+from ._dask import IN_MEMORY, is_dask
 from ._results import HullProjection, nearest_points
 
 _OUTPUTS = ("distance", "weights", "projection", "residual")
+_OWN_ROWS = (
+    "project() and fit_transform would gather every row of a Dask training set. Fit on some "
+    f"rows and pass the others as queries, {IN_MEMORY}"
+)
 
 
 class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
@@ -76,6 +82,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
     ----------
     rows_ : ndarray of shape (n_samples, n_features)
         A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
+        For a Dask array, a handle to its rows on the cluster.
 
     rows_file_ : dict or None
         If the rows are a memory map too large to copy, where they are.
@@ -137,7 +144,8 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, ...)
-            The training rows. Images are flattened, and sparse rows made dense.
+            The training rows. Images are flattened, and sparse rows made dense. A Dask
+            array stays on its cluster; see :ref:`scale`.
 
         y : None
             Ignored.
@@ -151,8 +159,12 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         check_flag(self.leave_one_out, "leave_one_out")
         check_solver(self.solver)
         check_real(self.tol, "tol", 0, 1)
-        self._fit_rows(X)
-        self._build()
+        if is_dask(X):
+            self._check_for_shards()
+            self._fit_shards(X)
+        else:
+            self._fit_rows(X)
+            self._build()
         return self
 
     def project(self, X: Data = None, *, groups: Data = None) -> HullProjection:
@@ -175,12 +187,11 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         check_is_fitted(self)
         if X is not None and groups is not None:
             raise ValueError("groups label training rows to leave out, so pass no X with them.")
-        if X is None:
-            queries, labels = self.rows_, check_groups(groups, len(self.rows_))
-        else:
-            queries, labels = check_rows(self, X, reset=False), None
-        solution = self._solve(queries, _OUTPUTS, labels)
-        return HullProjection._from_solution(solution, self.rows_, queries)
+        if X is not None:
+            return self._answer(self._project, X)
+        if self._is_sharded():
+            raise ValueError(_OWN_ROWS)
+        return self._project(self.rows_, check_groups(groups, len(self.rows_)))
 
     def transform(self, X: Data) -> Array | sparse.csr_array:
         """Project queries on the hull, and give the chosen ``output``.
@@ -195,8 +206,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         ndarray or scipy.sparse.csr_array of shape (n_queries, n_features_out)
             Sparse if the output includes the weights.
         """
-        queries = check_rows(self, X, reset=False)
-        return self._features(self._solve(queries, self._outputs()), queries)
+        return self._answer(self._transform, X)
 
     def fit_transform(self, X: Data, y: Data = None) -> Array | sparse.csr_array:
         """Fit, and give the ``output`` for the training rows.
@@ -216,6 +226,8 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         ndarray or scipy.sparse.csr_array of shape (n_samples, n_features_out)
             As from `transform`.
         """
+        if is_dask(X):
+            raise ValueError(_OWN_ROWS)
         rows = self.fit(X).rows_
         if self.leave_one_out:
             return self._features(
@@ -242,7 +254,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         ndarray of shape (n_queries,)
             0 inside the hull, and negative outside.
         """
-        return 0.0 - self._solve(check_rows(self, X, reset=False), ()).distances
+        return self._answer(self._score_samples, X)
 
     def score(self, X: Data, y: Data = None) -> float:
         """Measure how much nearer the hull the queries are than shuffled ones.
@@ -265,11 +277,11 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             root-mean-square distance between training rows. Higher is better.
         """
         queries = check_rows(self, X, reset=False)
-        if len(self._hull.distinct) == 1:
+        if not self._hull.ranges.any():
             raise ValueError("The score needs at least two training rows that differ.")
         shuffled = np.random.default_rng(0).permuted(queries, axis=0)
         real, fake = (self._solve(Q, ()).distances.mean() for Q in (queries, shuffled))
-        return float((fake - real) / _rms_pair_distance(self.rows_, self._hull.unit))
+        return float((fake - real) / self._rms_pair_distance())
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns that `transform` gives.
@@ -307,10 +319,29 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             raise ValueError(f"output must name each of its parts once; got {self.output!r}.")
         return outputs
 
+    def _check_for_shards(self) -> None:
+        if self.solver != "auto":
+            raise ValueError(
+                f"solver={self.solver!r} cannot work on a Dask training set. Use "
+                f"solver='auto', {IN_MEMORY}"
+            )
+
+    def _project(self, queries: Array, groups: Array | None = None) -> HullProjection:
+        solution = self._solve(queries, _OUTPUTS, groups)
+        return HullProjection._from_solution(solution, self.rows_, queries)
+
+    def _transform(self, queries: Array) -> Array | sparse.csr_array:
+        return self._features(self._solve(queries, self._outputs()), queries)
+
+    def _score_samples(self, queries: Array) -> Array:
+        return 0.0 - self._solve(queries, ()).distances
+
     def _solve(
         self, queries: Array, outputs: tuple[str, ...], groups: Array | None = None
     ) -> Solution:
         """Do no more work than the ``outputs`` need."""
+        if self._is_sharded():
+            self._check_for_shards()
         problem = Problem(
             tol=self.tol,
             most_local="weights" in outputs,
@@ -319,7 +350,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         )
         with self._resources(len(queries)) as resources:
             if self.solver == "auto":
-                solution = solve(self._hull, queries, problem, resources)
+                solution = self._engine()(self._hull, queries, problem, resources)
             else:
                 solution = solve_with(self.solver, self._hull, queries, problem, resources)
         self._warn_unless(solution.converged, "Their weights and bounds are still valid.")
@@ -339,12 +370,20 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             return sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")
         return np.hstack(parts)
 
+    def _rms_pair_distance(self) -> float:
+        """Give the root of the mean squared distance over all pairs, from the variance."""
+        n, unit = len(self.rows_), self._hull.unit
+        measure = partial(_moments, origin=self._hull.X[0], unit=unit)
+        moments = self.rows_.map_rows(measure) if self._is_sharded() else [measure(self.rows_)]
+        total, squares = (np.sum(each, axis=0) for each in zip(*moments, strict=True))
+        return unit * np.sqrt(2 * (squares - total @ total / n) / (n - 1))
 
-def _rms_pair_distance(X: Array, unit: float) -> float:
-    """Give the root of the mean squared distance over all pairs, from the variance."""
+
+def _moments(X: Array, origin: Array, unit: float) -> tuple[Array, float]:
+    """Give the sums of the rows' edges from an origin, and of their squared lengths."""
     n, d = X.shape
     total, squares, step = np.zeros(d), 0.0, max(1, 2**20 // d)
     for start in range(0, n, step):
-        edges = np.subtract(X[start : start + step], X[0], dtype=np.float64) / unit
+        edges = np.subtract(X[start : start + step], origin, dtype=np.float64) / unit
         total, squares = total + edges.sum(axis=0), squares + np.vdot(edges, edges)
-    return unit * np.sqrt(2 * (squares - total @ total / n) / (n - 1))
+    return total, squares
