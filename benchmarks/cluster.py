@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Iterator
 from unittest import mock
 
+import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -26,6 +27,10 @@ def loopback_bytes() -> int:
     return sum(each.bytes_sent for name, each in interfaces.items() if name.startswith("lo"))
 
 
+def halves(X: np.ndarray) -> da.Array:
+    return da.from_array(X, chunks=(-(-len(X) // 2), -1))
+
+
 def compare(X: np.ndarray, Q: np.ndarray) -> Iterator[list[object]]:
     m, local = len(Q), ConvexHullProjector(n_jobs=2).fit(X)
     expected = local.transform(Q)
@@ -33,12 +38,14 @@ def compare(X: np.ndarray, Q: np.ndarray) -> Iterator[list[object]]:
     yield ["Two local threads", 1e3 * baseline / m, 1.0, None, None]
 
     local.set_params(n_jobs=1)
-    lazy = local.transform(da.from_array(Q, chunks=(-(-m // 2), -1)))
-    sharded = ConvexHullProjector(n_jobs=1).fit(da.from_array(X, chunks=(-(-len(X) // 2), -1)))
+    lazy = local.transform(halves(Q))
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
+        sharded = ConvexHullProjector(n_jobs=1).fit(halves(X))
     for route, work in [
         ("Dask queries, once the model is sent", lazy.compute),
         ("Dask training set", lambda: sharded.transform(Q)),
     ]:
+        work()  # Lets the model arrive, and the workers load their kernels.
         before = loopback_bytes()
         with mock.patch.object(
             ShardedRows, "ask", autospec=True, side_effect=ShardedRows.ask
@@ -52,7 +59,7 @@ def compare(X: np.ndarray, Q: np.ndarray) -> Iterator[list[object]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--queries", type=int, default=2000)
+    parser.add_argument("--queries", type=int, default=1000)
     n_queries, mnist = parser.parse_args().queries, load("mnist", flat=True)
     options = {"host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):

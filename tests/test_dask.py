@@ -27,6 +27,7 @@ def cluster():
     # Compiling here first lets the workers load the kernels from the cache.
     X = np.random.default_rng(0).normal(size=(500, 20))
     ConvexHullProjector().fit(X).project(X[:8] / 4 + X[8:16])
+    ConvexHullProjector().fit(X[:, :2]).project(X[:100, :2] / 2)
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
@@ -36,7 +37,7 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with cluster.as_current(), dask.config.set(scheduler=cluster):
+    with cluster.as_current(), dask.config.set(scheduler="distributed"):
         yield cluster
 
 
@@ -242,5 +243,5 @@ def test_a_worker_may_die_between_rounds(client, data, monkeypatch):
 
     monkeypatch.setattr(ShardedRows, "ask", fatal)
     assert_same_projection(model.project(Q), ConvexHullProjector().fit(X).project(Q))
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=30)
     assert killed[0] not in client.run(os.getpid).values()
