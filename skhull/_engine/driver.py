@@ -16,7 +16,9 @@ from .vectors import Array
 _FEW_STEPS = 4
 # After this many exact passes, pools double with each. That ends any slow approach.
 _PATIENCE = 4
-_POOL, _POOL_PER_SUPPORT, _LARGEST_POOL = 192, 3, 4096
+# The usual and the largest size of a pool, and how many times its support it is at least.
+_POOL, _LARGEST_POOL = 192, 4096
+_DESCENTS, _WALKS = 3, 8
 
 
 class Driver:
@@ -61,10 +63,16 @@ class Driver:
     def _round(
         self, pricer: Pricer, active: Array, n_seeds: int, growth: int, *, certified: bool
     ) -> Iterator[None]:
-        n, d = self.n_rows, self.block.queries.shape[1]
-        support = int(self.states["size"][active].sum()) // len(active)
-        wanted = growth * max(min(4 * d + 8, _POOL), _POOL_PER_SUPPORT * support)
-        size = min(wanted if support else n_seeds, n, max(_LARGEST_POOL, n_seeds))
+        states, d = self.states, self.block.queries.shape[1]
+        size = n_seeds
+        if support := int(states["size"][active].sum()) // len(active):
+            # Many more rows come near a sphere through the support than near its plane.
+            is_walking = self.goal.most_local and LOCALISING in states["stage"][active]
+            size = (_WALKS if is_walking else _DESCENTS) * (support - 1)
+            size = min(growth * max(size, min(4 * d + 8, 3 * n_seeds, _POOL)), _LARGEST_POOL)
+        size = min(size, self.n_rows)
+        if growth > 1:
+            states["opening"] = -np.inf
         if 2 * size != self.block.pools.shape[1]:
             self.block = with_pools(self.block, size)
             if self.goal.most_local:

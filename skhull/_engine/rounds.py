@@ -126,6 +126,9 @@ def _has_converged(state: Record, goal: Goal, rounding: float) -> bool:
 def _finish(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     """Tidy the weights, and judge the answer by them and by its lower bound alone."""
     state = block.states[i]
+    if state.separated:
+        state.converged = True
+        return True
     take_up(face, block, i)
     measure(face, rows, block.queries[i])
     moves, reach = face.work[: state.size - 1], 0.0

@@ -19,7 +19,7 @@ from .vectors import Array
 # Beyond this many spreads of the rows, squared distances could overflow.
 _FARTHEST = 1e100
 _BLOCK = 1024
-_SEEDS, _FEW_SEEDS = 128, 24
+_SEEDS = 128
 _CANDIDATES = 24
 _LONG_ROW = 16  # On shorter ones, a Gram matrix saves nothing.
 
@@ -93,7 +93,7 @@ def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solut
     n, d = len(hull.distinct), Q.shape[1]
     goal, job = _goal(hull, problem, resources), Job(hull, Q, problem, resources)
     # A bar is often cleared by a crude normal, for which a few neighbours do.
-    n_seeds = min(4 * d + 8, _SEEDS if problem.bars is None else _FEW_SEEDS)
+    n_seeds = min(4 * d + 8, _SEEDS if problem.bars is None else 12 + min(n // 1000, 52))
     if goal.pool_only and problem.n_neighbors:
         n_seeds = problem.n_neighbors
     pricers = choose_pricers(
@@ -202,7 +202,8 @@ def _goal(hull: Hull, problem: Problem, resources: Resources) -> Goal:
 def as_queries(hull: Hull, Q: Array) -> Array:
     queries = np.array(Q, np.float64, order="C")
     with np.errstate(over="ignore", invalid="ignore"):
-        reach = (np.abs(queries - hull.box[0]) * hull.rows.scale).max()
+        extremes = np.array([Q.min(axis=0), Q.max(axis=0)])
+        reach = (np.abs(extremes - hull.box[0]) * hull.rows.scale).max()
     if not reach < _FARTHEST:
         raise ValueError(
             f"A query is more than {_FARTHEST:g} times as far from the training rows as "

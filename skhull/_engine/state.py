@@ -33,7 +33,7 @@ STATE = np.dtype(
         ("radius", np.float64),  # The root of Σ αᵢ |xᵢ - q|², once the weights are local.
         ("size", np.intp),  # The number of rows in its support.
         ("steps", np.intp),
-        ("extent", np.float64),  # See `face.extent`.
+        ("extent", np.float64),  # The largest `face.extent` so far: rounding is carried.
         # The probe.
         ("length", np.float64),  # |v|
         ("curvature", np.float64),

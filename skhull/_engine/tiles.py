@@ -228,15 +228,10 @@ def _select(
             hits &= hits - 1
             if k >= len(tile) or rows.groups[tile_rows[k]] == state.group:
                 continue
-            bound = violation = products[k] * terms.gain + shift
-            if bound > state.cutoff and (
-                mode == _RANK
-                or (
-                    mode == _CERTIFY
-                    and bound > 0
-                    and _matters(bound, state, terms, probe, tile[k])
-                )
-            ):
+            violation, is_checked = products[k] * terms.gain + shift, mode == _RANK
+            if mode == _CERTIFY and violation > 0:
+                is_checked = _matters(violation, state, terms, probe, tile[k])
+            if is_checked and violation > state.cutoff:
                 row, out = tile_rows[k : k + 1], violations[state.count :]
                 price(rows, row, state, block.origins[i], block.normals[i], out)
                 violation = out[0]

@@ -39,7 +39,7 @@ def descend(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
             if not n_new or state.steps >= goal.max_steps or _is_near_enough(state, goal):
                 set_opening(state, violations)
                 return True
-            n_new = min(n_new, goal.n_candidates)
+            n_new = min(n_new, max(goal.n_candidates, state.size // 4))
             if state.size + n_new > block.supports.shape[1]:
                 return False
             bring_forward(violations, pool, n_new)
@@ -90,7 +90,7 @@ def _steepest_slot(face: Face, state: Record, locality: float) -> int:
     along = face.work[: face.head.loaded]
     if face.head.careful:
         length = norm(face.direction)
-        if not locality and length <= ZERO * extent(face):
+        if not locality and length <= ZERO * max(state.extent, extent(face)):
             return -1
         noise, slack = state.noise * length, SLACK * min(length, 1.0) * length
         for slot in range(len(along)):
@@ -123,7 +123,7 @@ def _publish(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> None:
         copy(face.residual, face.direction)  # The same, but exactly normal to the face.
     put_down(face, block, i)
     set_probe(face, rows, block, i, face.direction, locality)
-    state.stage, state.extent = DESCENDING, extent(face)
+    state.stage, state.extent = DESCENDING, max(state.extent, extent(face))
     state.slack = SLACK * min(state.length, 1.0) * state.length
     if locality:
         target, residual = face.target, face.residual

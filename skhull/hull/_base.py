@@ -67,6 +67,7 @@ class BaseHullEstimator(EngineOptionsMixin, BaseEstimator):
     rows_: Any  # An array, or after `_fit_shards` a handle to rows on a cluster.
 
     def _fit_rows(self, X: Data) -> None:
+        self.__dict__.pop("_hull", None)  # The last fit must not outlive a failed one.
         self._check_engine_options()
         self.rows_, self.rows_file_ = keep_rows(check_rows(self, X, reset=True))
 

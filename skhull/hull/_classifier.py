@@ -7,12 +7,12 @@ from sklearn.base import ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine import Hull, Problem, Resources, solve
+from .._engine import Problem, solve
 from .._typing import Array, Data
 from .._validation import check_labels
 from ._base import BaseHullEstimator
 from ._results import HullProjection
-from ._scores import ClassScores, class_hulls, local_problem
+from ._scores import ClassScores, class_hulls, hull_of_means, likeliest_classes, local_problem
 
 _UPPER_BOUNDS = "Their distances may be too large."
 
@@ -224,9 +224,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
     def _build(self) -> None:
         super()._build()
         self._hulls = class_hulls(self._hull, self.row_classes_)
-        samples = (hull.members[:: 1 + len(hull.members) // 1024] for hull in self._hulls)
-        means = [self.rows_[sample].mean(axis=0, dtype=np.float64) for sample in samples]
-        self._hull_of_means = Hull(np.array(means))
+        self._hull_of_means = hull_of_means(self._hulls)
 
     def _predict(self, queries: Array) -> Array:
         return self.classes_[self._scores(queries, "winner").argmax(axis=1)]
@@ -253,8 +251,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         with self._resources(len(queries) * len(self.classes_)) as resources:
             scores = ClassScores(self._hulls, queries, problem, resources)
             if wanted == "winner":
-                nearest, quietly = Problem(n_neighbors=1), Resources(n_jobs=self.n_jobs)
-                guesses = solve(self._hull_of_means, queries, nearest, quietly).weights.indices
+                guesses = likeliest_classes(self._hull_of_means, queries, self.n_jobs)
                 scores.measure_nearest(guesses)
             else:
                 scores.measure_all()

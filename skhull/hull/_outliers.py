@@ -206,7 +206,7 @@ class HullOutlierDetector(BaseHullEstimator):
         ndarray of shape (n_queries,)
             -1 for an outlier, and otherwise +1.
         """
-        return np.where(self._score(check_rows(self, X, reset=False)) < self.offset_, -1, 1)
+        return self._answer(self._predict, X)
 
     def decision_function(self, X: Data) -> Array:
         """Give the scores less ``offset_``.
@@ -221,7 +221,7 @@ class HullOutlierDetector(BaseHullEstimator):
         ndarray of shape (n_queries,)
             Negative exactly for the outliers.
         """
-        return self._score(check_rows(self, X, reset=False)) - self.offset_
+        return self._answer(self._score, X) - self.offset_
 
     def score_samples(self, X: Data) -> Array:
         """Give minus the penalised distance to the local hull.
@@ -236,7 +236,7 @@ class HullOutlierDetector(BaseHullEstimator):
         ndarray of shape (n_queries,)
             At most 0, in the units of ``X``. Lower is more unusual.
         """
-        return self._score(check_rows(self, X, reset=False))
+        return self._answer(self._score, X)
 
     def p_values(self, X: Data) -> Array:
         """Give the chance that an ordinary sample scores as low as each query.
@@ -251,7 +251,7 @@ class HullOutlierDetector(BaseHullEstimator):
         ndarray of shape (n_queries,)
             ``(k + 1) / (n + 1)``, where k of the n calibration rows score as low or lower.
         """
-        return self._p_values(self._score(check_rows(self, X, reset=False)))
+        return self._answer(self._p_values, X)
 
     def report(self, X: Data) -> "pd.DataFrame":
         """Tabulate how far out each query is, and why. This needs the ``pandas`` extra.
@@ -301,7 +301,7 @@ class HullOutlierDetector(BaseHullEstimator):
         support, weights = supports(nearest.weights)
         table = {
             "distance": np.where(verdict.inside, 0.0, nearest.distances),
-            "p_value": self._p_values(scores),
+            "p_value": self._ranked(scores),
             "inside": verdict.inside,
             "out_of_range": labelled(out_of_range, names),
             "blame": labelled(blame, names),
@@ -349,9 +349,15 @@ class HullOutlierDetector(BaseHullEstimator):
                     likeliest_classes(self._hull_of_means, queries, self.n_jobs)
                 )
         self._warn_unless(scores.converged, "Their scores may be too low.")
-        return 0.0 - scores.distances.min(axis=1)
+        return 0.0 - scores.nearest
 
-    def _p_values(self, scores: Array) -> Array:
+    def _predict(self, queries: Array) -> Array:
+        return np.where(self._score(queries) < self.offset_, -1, 1)
+
+    def _p_values(self, queries: Array) -> Array:
+        return self._ranked(self._score(queries))
+
+    def _ranked(self, scores: Array) -> Array:
         n_as_low = np.searchsorted(self.calibration_scores_, scores, side="right")
         return (n_as_low + 1) / (len(self.calibration_scores_) + 1)
 

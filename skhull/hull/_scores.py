@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from .._engine import Hull, Problem, Resources, solve
 from .._options import check_integer, check_real
@@ -11,6 +12,8 @@ from .._typing import Array
 
 # Distances this close, relative to themselves and to the rows' spread, are tied.
 RELATIVE_TIE, _ABSOLUTE_TIE = 1e-9, 1e-11
+# For classes this small, the least solve costs far more than a plain product.
+_SMALL_CLASS = 256
 
 
 def local_problem(n_neighbors: int | None, locality: float) -> Problem:
@@ -50,6 +53,7 @@ class ClassScores:
     ) -> None:
         self.hulls, self.Q, self.problem, self.resources = hulls, Q, problem, resources
         self.distances = np.full((len(Q), len(hulls)), np.inf)
+        self.nearest = np.full(len(Q), np.inf)
         self.converged = np.ones(len(Q), bool)
 
     def measure_all(self) -> None:
@@ -65,7 +69,7 @@ class ClassScores:
 
     def decisions(self) -> Array:
         """Give minus the distances, with a bonus that ranks tied classes by their locality."""
-        nearest = self.distances.min(axis=1, keepdims=True)
+        nearest = self.nearest[:, None]
         tied = self.distances <= self._with_ties(nearest)
         tied &= tied.sum(axis=1, keepdims=True) > 1
         radii = np.zeros(tied.shape)
@@ -88,17 +92,31 @@ class ClassScores:
 
     def _measure(self, label: int, which: Array, *, bounded: bool) -> None:
         hull, groups = self.hulls[label], self.problem.groups
-        if groups:
-            present = groups[0][hull.distinct]
-            if np.ptp(present) == 0:
-                is_emptied = groups[1][which] == present[0]
-                self.resources.progress(int(is_emptied.sum()))
-                which = which[~is_emptied]
-            groups = groups[0], groups[1][which]
+        bars, is_needed = self._with_ties(self.nearest[which]), np.ones(len(which), bool)
+        if groups and np.ptp(present := groups[0][hull.distinct]) == 0:
+            is_needed &= groups[1][which] != present[0]
+        if bounded and len(hull.distinct) <= _SMALL_CLASS:
+            is_needed &= ~(_crude_bounds(hull, self.Q, which) > bars)
+        self.resources.progress(int(np.sum(~is_needed)))
+        which, bars = which[is_needed], bars[is_needed]
         if not len(which):
             return
-        bars = self._with_ties(self.distances[which].min(axis=1)) if bounded else None
-        problem = replace(self.problem, bars=bars, groups=groups)
+        groups = groups and (groups[0], groups[1][which])
+        problem = replace(self.problem, bars=bars if bounded else None, groups=groups)
         solution = solve(hull, self.Q[which], problem, self.resources)
         self.distances[which, label] = np.where(solution.separated, np.inf, solution.distances)
+        self.nearest[which] = np.minimum(self.nearest[which], self.distances[which, label])
         self.converged[which] &= solution.converged
+
+
+def _crude_bounds(hull: Hull, Q: Array, which: Array) -> Array:
+    """Give the gaps along the lines from a hull's mean to some queries."""
+    rows = hull.X[hull.distinct].astype(np.float64)
+    mean, bounds = rows.mean(axis=0), np.empty(len(which))
+    edges = (rows - mean) / hull.unit
+    for part in gen_batches(len(which) or 1, 1 + 2**16 // Q.shape[1]):
+        with np.errstate(over="ignore", invalid="ignore"):  # NaN is no bound.
+            targets = (Q[which[part]] - mean) / hull.unit
+            lengths = np.sqrt(np.einsum("ij,ij->i", targets, targets))
+            bounds[part] = lengths - (edges @ targets.T).max(axis=0) / lengths
+    return bounds * hull.unit

@@ -128,7 +128,7 @@ class _Merged:
         order = np.argsort(numbers)
         self.numbers, self.rows = numbers[order], rows[order]
         self.hull = Hull(self.rows, **self.columns)
-        self.hull.sketch = None  # It would cost more to build than one solve saves.
+        self.hull.aids["sketch"] = None  # It would cost more to build than one solve saves.
 
     def points(self, solution: Solution) -> Points:
         assert solution.residuals is not None
