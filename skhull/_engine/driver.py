@@ -9,7 +9,17 @@ from .face import new_face
 from .pricing import Pricer, Pricers
 from .rounds import Progress, approach, finish, triangulate
 from .rows import Rows
-from .state import DONE, LOCALISING, SEEDING, Goal, new_block, used_places, widened, with_pools
+from .state import (
+    DESCENDING,
+    DONE,
+    LOCALISING,
+    SEEDING,
+    Goal,
+    new_block,
+    used_places,
+    widened,
+    with_pools,
+)
 from .vectors import Array
 
 # A query that took no more steps than this has had what rough passes can give it.
@@ -40,7 +50,7 @@ class Driver:
         self.block.supports[used], self.block.mixtures[used] = weights.indices, weights.data
         yield from self._solve(np.flatnonzero(self.states["size"]))
 
-    def run(self, pricers: Pricers, n_seeds: int) -> Iterator[None]:
+    def run(self, pricers: Pricers, n_seeds: int, sketchy: bool) -> Iterator[None]:
         """Solve all queries, beginning with a pool of their ``n_seeds`` nearest rows."""
         stages, steps = self.states["stage"], self.states["steps"]
         active = np.flatnonzero(stages < LOCALISING)
@@ -52,6 +62,9 @@ class Driver:
             is_busy = steps[active] - before > _FEW_STEPS
             is_busy = np.where(is_first, self.states["bar"][active] == np.inf, is_busy)
             active = active[is_busy & (stages[active] < LOCALISING)]
+
+        if sketchy and pricers.rough:
+            stages[stages == DESCENDING] = DONE
 
         n_passes = 0
         while len(active := np.flatnonzero(stages < DONE)):

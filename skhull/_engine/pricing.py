@@ -22,7 +22,6 @@ Pricer = Callable[[Block, Array], Iterator[None]]
 _TINY = 2**11  # With this few values, scanning costs less than setting up a product.
 _FEW_QUERIES = 3  # These do not repay the conversion of every row to float32,
 _MANY_QUERIES = 100  # and these repay a tree.
-_TREE = 4
 
 
 class Pricers(NamedTuple):
@@ -51,7 +50,7 @@ def choose_pricers(
     scan = partial(price_tree, rows, single_leaf(hull.distinct, hull.box))
     if device is None and n * d <= _TINY:
         return Pricers(scan)
-    if device is None and d <= 16 and n >= _TREE * 4**d and n_queries >= _MANY_QUERIES:
+    if device is None and d <= 16 and n >= 4 ** (d + 1) and n_queries >= _MANY_QUERIES:
         tree = aid("tree", grow, hull.rows, hull.distinct, hull.box)
         return Pricers(partial(price_tree, rows, tree))
     common = (rows, hull.frame, hull.distinct)

@@ -18,9 +18,8 @@ from .vectors import Array
 
 # Beyond this many spreads of the rows, squared distances could overflow.
 _FARTHEST = 1e100
-_BLOCK = 1024
 _SEEDS = 128
-_CANDIDATES = 24
+_CANDIDATES = 16
 _LONG_ROW = 16  # On shorter ones, a Gram matrix saves nothing.
 
 # Solves a block, given its queries, their groups and where they are among all queries.
@@ -47,6 +46,8 @@ class Problem:
     groups: tuple[Array, Array] | None = None
     # (m, n) Weights to start from.
     start: sparse.csr_array | None = None
+    # Where a sketch can propose a support, stop there, with no proof.
+    sketchy: bool = False
     with_residuals: bool = False
 
 
@@ -107,10 +108,11 @@ def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solut
             driver.states["bar"] = problem.bars[part] / hull.unit
         if problem.start is not None:
             yield from driver.start_from(problem.start[part])
-        yield from driver.run(pricers, n_seeds)
+        yield from driver.run(pricers, n_seeds, problem.sketchy)
         return driver.block
 
-    return job.run(work, 40 * d + 32 * max(n_seeds, 512), 4 * _BLOCK if d < 8 else _BLOCK)
+    largest_block = 4096 if d < 8 else 2048 if d < 256 else 1024
+    return job.run(work, 40 * d + 32 * max(n_seeds, 512), largest_block)
 
 
 class Job:

@@ -10,9 +10,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import gen_batches
 
-from .._typing import Array, Data
-from .._validation import check_rows
-from ..interpolation._distances import (
+from .._distances import (
     Frame,
     distinct_rows,
     kernel,
@@ -20,6 +18,8 @@ from ..interpolation._distances import (
     paired_distances,
     product_error,
 )
+from .._typing import Array, Data
+from .._validation import check_rows
 
 _LARGEST_TILE = 2048
 # Below this many multiplications float32 saves no time worth having.

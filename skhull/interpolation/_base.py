@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.extmath import safe_sparse_dot
 
+from .._distances import distinct_rows, measurable
 from .._typing import Array, Data
 from .._validation import check_labels, check_rows, require_target
-from ._distances import distinct_rows, measurable
 
 # Larger blocks are no faster.
 _LARGEST_BLOCK_MIB = 128

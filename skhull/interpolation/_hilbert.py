@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from .._distances import DistanceScan
 from .._typing import Array
 from ._base import (
     BaseInterpolator,
@@ -9,7 +10,6 @@ from ._base import (
     InterpolatingRegressorMixin,
     memory_blocks,
 )
-from ._distances import DistanceScan
 from ._weights import singular_weights
 
 

@@ -3,9 +3,7 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from .._typing import Array
-from ._base import memory_blocks
-from ._distances import (
+from .._distances import (
     LARGEST_SQUARE,
     SMALLEST_SQUARE,
     DistanceScan,
@@ -13,6 +11,8 @@ from ._distances import (
     paired_distances,
     product_error,
 )
+from .._typing import Array
+from ._base import memory_blocks
 
 # scikit-learn's own choice between a tree and brute force.
 _MOST_TREE_FEATURES = 15

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._distances import kernel
 from .._typing import Array
-from ._distances import kernel
 
 
 def singular_weights(distances: Array, power: float) -> Array:

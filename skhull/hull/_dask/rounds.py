@@ -22,7 +22,7 @@ from .shard import Points, Reply, Request
 
 # While the supports of one batch are merged, the workers are busy with another.
 _BATCHES_AT_ONCE = 2
-_BATCH_VALUES = 2**18
+_BATCH_VALUES = 2**19
 
 
 class Rounds:
@@ -128,7 +128,6 @@ class _Merged:
         order = np.argsort(numbers)
         self.numbers, self.rows = numbers[order], rows[order]
         self.hull = Hull(self.rows, **self.columns)
-        self.hull.aids["sketch"] = None  # It would cost more to build than one solve saves.
 
     def points(self, solution: Solution) -> Points:
         assert solution.residuals is not None

@@ -1,7 +1,7 @@
 """What a worker does with its share of the training rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -116,9 +116,8 @@ class Shard:
             start = sparse.csr_array(
                 (weights.data, weights.indices + np.intp(len(self.hull.X)), weights.indptr)
             )
-        problem = Problem(
-            request.problem.tol, most_local=request.problem.most_local, start=start
-        )
+        # The proof comes from pricing the merged residual, so none is needed here.
+        problem = replace(request.problem, start=start, sketchy=True)
         return solve(hull, request.queries[which], problem, resources).weights
 
 

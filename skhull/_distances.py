@@ -6,17 +6,15 @@ of the data, and pairs that still cancel are measured from their differences.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import DTypeLike
 
-from .._typing import Array
+from ._engine import jit
+from ._engine.hull import LARGEST_VALUE
+from ._typing import Array
 
-# Below this, no distance overflows.
-_LARGEST_VALUE = 1e300
 # Sums of squares between these have neither overflowed nor lost digits to underflow.
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-280, 1e280
 # A squared distance below this share of |a|² + |b|² has lost too many digits.
@@ -26,18 +24,14 @@ _FRAME_SAMPLE_SIZE = 512
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function whose sums may be reordered, and which may allocate."""
-    jit = partial(njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-    try:
-        return jit(cache=True)(function)
-    except RuntimeError:  # No folder for the cache is writable.
-        return jit()(function)
+    return jit.kernel(function, fastmath=jit.REORDER, _nrt=True)
 
 
 def measurable(rows: Array) -> Array:
     """Give ``rows`` in a form that the kernels take, or refuse values that overflow."""
-    if rows.dtype == np.float64 and max(rows.max(), -rows.min()) > _LARGEST_VALUE:
+    if rows.dtype == np.float64 and max(rows.max(), -rows.min()) > LARGEST_VALUE:
         raise ValueError(
-            f"X has values beyond {_LARGEST_VALUE:g}, where distances overflow. Rescale it."
+            f"X has values beyond {LARGEST_VALUE:g}, where distances overflow. Rescale it."
         )
     return np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float16 else None)
 
