@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,14 @@ def data_file():
         return Path(folder) / name
 
     return find
+
+
+@pytest.fixture
+def interruptible():
+    """Let SIGINT raise, even in a background job, which inherits an order to ignore it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture

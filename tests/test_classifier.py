@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import highs_weights, nnls_distances
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_digits, make_circles, make_moons
+from sklearn.datasets import load_digits, load_iris, make_circles, make_moons
 from sklearn.metrics import log_loss
 
 from skhull import HullDistanceClassifier, Pipeline, WaveletTransformer
@@ -53,6 +53,19 @@ def test_predict_is_the_best_decision(options, d, digits):
     model = HullDistanceClassifier(**options).fit(X[:, columns], y)
     decisions = model.decision_function(Q[:, columns])
     assert_array_equal(model.predict(Q[:, columns]), decisions.argmax(axis=1))
+
+
+def test_pruning_many_small_classes_changes_nothing(rng):
+    y = np.arange(600) % 60
+    X, Q = rng.normal(size=(600, 8)) + rng.normal(size=(60, 8))[y], rng.normal(size=(50, 8))
+    expected = np.argmin([nnls_distances(X[y == label], Q) for label in range(60)], axis=0)
+    assert_array_equal(HullDistanceClassifier().fit(X, y).predict(Q), expected)
+
+
+def test_one_gross_value_makes_no_ties():
+    X, y = load_iris(return_X_y=True)
+    X[0, 0] = 1e12
+    assert HullDistanceClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
 
 
 def test_the_most_local_weights_break_ties(rng):

@@ -12,7 +12,12 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from skhull import ConvexHullProjector, HullDistanceClassifier, HullMembership
+from skhull import (
+    ConvexHullProjector,
+    HullDistanceClassifier,
+    HullMembership,
+    HullOutlierDetector,
+)
 from skhull.hull._dask import ShardedRows
 
 distributed = pytest.importorskip("distributed")
@@ -173,6 +178,8 @@ def test_shards_need_a_running_client(cluster, data):
         (ConvexHullProjector(solver="greedy"), "score_samples"),
         (HullMembership(), "contains"),
         (HullMembership(), "predict"),
+        (HullOutlierDetector(), "p_values"),
+        (HullOutlierDetector(), "decision_function"),
         (HullDistanceClassifier(), "predict"),
         (HullDistanceClassifier(), "decision_function"),
         (HullDistanceClassifier(n_neighbors=9), "transform"),

@@ -77,6 +77,28 @@ def test_the_first_of_equal_rows_gets_the_weight():
     assert_allclose(weights.toarray(), [[0.5, 0.5, 0, 0]])
 
 
+@pytest.mark.parametrize("far", [1e5, 1e8])
+def test_far_rows_make_no_simplex_less_local(far, rng):
+    X, Q = rng.normal(size=(100, 5)), 0.6 * rng.normal(size=(300, 5))
+    costs = ((X - Q[:, None]) ** 2).sum(axis=2)
+    near = ConvexHullProjector().fit(X).project(Q)
+    weights = ConvexHullProjector(output="weights").fit([*X, *far * np.eye(5)]).transform(Q)
+    before, after = ((W[:, :100] * costs).sum(axis=1) for W in (near.weights, weights))
+    assert_allclose(after[near.distances == 0], before[near.distances == 0], rtol=1e-6)
+
+
+def test_a_long_walk_along_a_curve(rng):
+    X = rng.random((5000, 1)) ** np.arange(1, 7)
+    Q = rng.choice(X, (4, 6)).mean(axis=0)
+    assert_certified(ConvexHullProjector().fit(X).project(Q), X, Q)
+
+
+def test_queries_on_and_next_to_rows(rng):
+    X = np.round(3 * rng.normal(size=(20_000, 9))) * 0.7
+    Q = np.vstack([X[:100], np.nextafter(X[:100], 9)])
+    assert_certified(ConvexHullProjector().fit(X).project(Q), X, Q)
+
+
 @pytest.mark.parametrize("d", [2, 3, 4])
 def test_support_is_the_delaunay_simplex(d, rng):
     X, Q = rng.random((1500, d)), 0.15 + 0.7 * rng.random((300, d))

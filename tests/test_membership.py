@@ -55,6 +55,13 @@ def test_an_outlier_hides_nothing(outlier, rng):
     assert contains(X, Q) == [True, False] * 20
 
 
+def test_many_outliers_hide_nothing(rng):
+    X = np.vstack([np.eye(8), np.zeros(8), rng.dirichlet(np.ones(9), 17_000)[:, :8]])
+    X[-1300:] *= -1e12  # More than fill the sketch, so every search starts far away.
+    Q = rng.dirichlet(np.ones(8), 40) * np.c_[[0.9999, 1.0001] * 20]
+    assert contains(X, Q) == [True, False] * 20
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("offset", [0, 100])
 def test_rows_and_mixtures_are_inside_in_their_own_dtype(dtype, offset, rng):

@@ -237,3 +237,10 @@ def test_progress_bars_reach_their_end(rng, capsys):
     bars = [line.split("\r")[-1] for line in capsys.readouterr().err.strip().split("\n")]
     assert len(bars) == 4
     assert all("100%" in bar for bar in bars)
+
+
+def test_scores_keep_their_calibration_until_the_next_fit(rng):
+    X, Q = rng.normal(size=(2, 100, 3))
+    detector = HullOutlierDetector().fit(X)
+    before = detector.p_values(Q)
+    assert np.array_equal(detector.set_params(locality=0.9, n_neighbors=1).p_values(Q), before)

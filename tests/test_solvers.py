@@ -132,6 +132,7 @@ def test_does_not_widen_the_training_rows(solver, rng):
         tracemalloc.stop()
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_the_work(solver, rng, capsys):
     X, Q = rng.normal(size=(3000, 100)), rng.normal(size=(20_000, 100))
     model = ConvexHullProjector(solver=solver, n_jobs=1, verbose=True).fit(X)

@@ -30,6 +30,7 @@ def test_overlapping_calls_agree_and_restore_blas(rng):
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_running_and_waiting_tasks(n_threads):
     started, finished, tick = [], [], threading.Event()
 

@@ -16,7 +16,7 @@ from .jit import inlined, routine
 from .pool import JITTER, price, set_opening
 from .rows import Rows, read_edge, tie_breaker
 from .state import Block, Goal
-from .vectors import EPS, Array, Record, add, copy, dot, largest, norm
+from .vectors import EPS, Array, Record, add, bring_forward, copy, dot, largest, norm
 from .wolfe import ZERO, put_down, set_probe
 
 _NOISE = 16 * EPS
@@ -80,15 +80,30 @@ def localise(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     return True
 
 
+@routine
+def is_too_coarse(face: Face, rows: Rows, block: Block, i: int) -> bool:
+    """Tell whether the last walk broke ties on the scale of a far larger simplex."""
+    return block.states[i].jitter > 2**8 * JITTER * _typical_square(face, rows, block, i)
+
+
+@routine
+def _typical_square(face: Face, rows: Rows, block: Block, i: int) -> float:
+    """Give the median squared edge of a support, which a few far rows do not move."""
+    size = block.states[i].size
+    for k in range(size):
+        read_edge(rows, block.supports[i, k], block.origins[i], face.direction)
+        face.work[k] = dot(face.direction, face.direction)
+    middle = (size + 1) // 2  # One edge is the origin's own.
+    bring_forward(face.work[:size], face.members[:size], middle)
+    return face.work[middle - 1]
+
+
 @inlined
 def _choose_sphere(face: Face, rows: Rows, block: Block, i: int) -> None:
     """Set the centre from which to walk, as a probe and as an edge from its origin."""
     state, centre = block.states[i], face.centre
     copy(face.origin, block.origins[i])
-    square = 0.0
-    for j in block.supports[i, : state.size]:
-        read_edge(rows, j, face.origin, centre)
-        square = max(square, dot(centre, centre))
+    square = _typical_square(face, rows, block, i)
     state.jitter, state.noise, state.slack = JITTER * square, 0.0, 0.0
 
     if state.curvature:  # Go on from the last walk.

@@ -37,7 +37,8 @@ def separate(
     """Look for a hyperplane between each query and a standardised hull."""
     m, d = Q.shape
     # Storing or mixing rows rounds them, and so does the dot product that checks a proof.
-    rounding = 4 * max(precision(hull.X.dtype), precision(Q.dtype)) + d * EPS
+    eps = max(precision(hull.X.dtype), precision(Q.dtype))
+    rounding = (1 if eps > 1e-4 else 4) * eps + d * EPS  # Float16 is summed in float32.
     metric = hull.rows.scale * hull.unit
     columns, gaps = _beyond_the_box(hull, Q, tol, rounding)
     boxed, rest = np.flatnonzero(gaps), np.flatnonzero(gaps == 0)

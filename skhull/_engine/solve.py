@@ -194,7 +194,7 @@ def _goal(hull: Hull, problem: Problem, resources: Resources) -> Goal:
         locality=float(problem.locality),
         rounding=float(problem.rounding),
         magnitudes=hull.magnitudes if problem.rounding else np.zeros(d),
-        max_steps=int(resources.max_steps or 2000 + 500 * min(n, d + 1)),
+        max_steps=int(resources.max_steps or 2000 + 500 * min(n, d + 1) + 20 * n),
         n_candidates=_CANDIDATES,
         pool_only=(problem.n_neighbors or n) < n,
         most_local=problem.most_local and not problem.locality,

@@ -6,7 +6,18 @@ The objective is |p - q|² + locality Σ αᵢ |xᵢ - p|², where p = Σ αᵢ 
 
 import numpy as np
 
-from .face import Face, aim, append, close_face, extent, load, open_face, settle, unload
+from .face import (
+    Face,
+    aim,
+    append,
+    close_face,
+    extent,
+    load,
+    measure,
+    open_face,
+    settle,
+    unload,
+)
 from .jit import inlined, routine
 from .pool import price, set_opening
 from .rows import Rows
@@ -26,7 +37,7 @@ def descend(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     pool, violations = block.pools[i, : state.count], block.violations[i, : state.count]
     origin, normal = block.origins[i], block.normals[i]
     # A published probe may well pass the pool as it is, and then nothing need be factored.
-    is_open, is_published = False, state.stage == DESCENDING
+    is_open, is_published, is_fresh = False, state.stage == DESCENDING, False
     while True:
         n_new = 0
         if is_published:
@@ -61,6 +72,11 @@ def descend(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
         # At the best point of a face its own rows have no violation. Check a quick one.
         state.careful |= face.head.careful or abs(state.upper**2 - state.level) > state.slack
         is_open = is_published = state.careful == face.head.careful
+        if not state.upper and not is_fresh and state.extent > 2**10 * extent(face):
+            # This 0 may be the rounding of a far larger face. Look again, once.
+            measure(face, rows, query)
+            put_down(face, block, i)
+            state.extent, is_open, is_published, is_fresh = 0.0, False, False, True
 
 
 @inlined

@@ -42,8 +42,8 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         would become the nearest neighbour's.
 
     max_steps : int, default=None
-        The most steps to take for one query. None allows 2,000, plus 500 for each row
-        that its support could have, which is far more than a solve needs.
+        The most steps to take for one query. None allows 2,000, plus 20 for each
+        training row and 500 for each row that a support could have.
 
     device : str, default=None
         A torch device, such as ``"cuda"``, on which to pass over the training rows. None

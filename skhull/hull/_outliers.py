@@ -70,8 +70,8 @@ class HullOutlierDetector(BaseHullEstimator):
         ``100 / false_alarm_rate``.
 
     max_steps : int, default=None
-        The most steps to take for one query. None allows 2,000, plus 500 for each row
-        that its support could have, which is far more than a solve needs.
+        The most steps to take for one query. None allows 2,000, plus 20 for each
+        training row and 500 for each row that a support could have.
 
     device : str, default=None
         A torch device, such as ``"cuda"``, on which to pass over the training rows. None
@@ -92,6 +92,12 @@ class HullOutlierDetector(BaseHullEstimator):
 
     offset_ : float
         A score below this has a p-value of at most ``false_alarm_rate``.
+
+    n_neighbors_ : int or None
+        The ``n_neighbors`` that was calibrated, and that scores use until the next `fit`.
+
+    locality_ : float
+        Likewise ``locality``.
 
     row_classes_ : ndarray of shape (n_samples,)
         The number of each training row's class; all 0 without ``per_class``.
@@ -189,6 +195,7 @@ class HullOutlierDetector(BaseHullEstimator):
         groups = check_groups(groups, n)
         self.row_labels_ = np.array(X.index) if hasattr(X, "iloc") else np.arange(n)
         self.row_classes_ = np.unique(np.zeros(n) if y is None else y, return_inverse=True)[1]
+        self.n_neighbors_, self.locality_ = self.n_neighbors, self.locality
         self._build()
         self._calibrate(groups[self._hull.originals], random_state)
         return self
@@ -290,7 +297,7 @@ class HullOutlierDetector(BaseHullEstimator):
         self._warn_unless(nearest.converged, "Their distances may be too large.")
 
         suspects = np.flatnonzero(~verdict.inside | (scores < self.offset_))
-        problem = local_problem(self.n_neighbors, self.locality)
+        problem = local_problem(self.n_neighbors_, self.locality_)
         with self._resources(BLAME_SOLVES * len(suspects)) as resources:
             blame = blamed_columns(self._hull, queries, suspects, problem, resources)
 
@@ -339,7 +346,7 @@ class HullOutlierDetector(BaseHullEstimator):
         self.offset_ = float(np.r_[-np.inf, self.calibration_scores_][n_flagged_ranks])
 
     def _score(self, queries: Array, groups: tuple[Array, Array] | None = None) -> Array:
-        problem = replace(local_problem(self.n_neighbors, self.locality), groups=groups)
+        problem = replace(local_problem(self.n_neighbors_, self.locality_), groups=groups)
         with self._resources(len(queries) * len(self._hulls)) as resources:
             scores = ClassScores(self._hulls, queries, problem, resources)
             if len(self._hulls) == 1:

@@ -63,9 +63,9 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         column's range if that is more than the distance.
 
     max_steps : int, default=None
-        The most steps to take for one query. None allows 2,000, plus 500 for each row
-        that its support could have, which is far more than a solve needs; with
-        another ``solver``, 20,000.
+        The most steps to take for one query. None allows 2,000, plus 20 for each
+        training row and 500 for each row that a support could have; with another
+        ``solver``, 20,000.
 
     device : str, default=None
         A torch device, such as ``"cuda"``, on which to pass over the training rows. None
@@ -342,6 +342,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         """Do no more work than the ``outputs`` need."""
         if self._is_sharded():
             self._check_for_shards()
+        check_real(self.tol, "tol", 0, 1)
         problem = Problem(
             tol=self.tol,
             most_local="weights" in outputs,

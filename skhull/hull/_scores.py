@@ -10,7 +10,7 @@ from .._engine import Hull, Problem, Resources, solve
 from .._options import check_integer, check_real
 from .._typing import Array
 
-# Distances this close, relative to themselves and to the rows' spread, are tied.
+# Distances this close, relative to themselves and to the spread of typical rows, are tied.
 RELATIVE_TIE, _ABSOLUTE_TIE = 1e-9, 1e-11
 # For classes this small, the least solve costs far more than a plain product.
 _SMALL_CLASS = 256
@@ -88,7 +88,7 @@ class ClassScores:
         )
 
     def _with_ties(self, distances: Array) -> Array:
-        return distances * (1 + RELATIVE_TIE) + _ABSOLUTE_TIE * self.hulls[0].unit
+        return distances * (1 + RELATIVE_TIE) + _ABSOLUTE_TIE * self.hulls[0].typical[1].max()
 
     def _measure(self, label: int, which: Array, *, bounded: bool) -> None:
         hull, groups = self.hulls[label], self.problem.groups
