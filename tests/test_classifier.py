@@ -62,6 +62,15 @@ def test_pruning_many_small_classes_changes_nothing(rng):
     assert_array_equal(HullDistanceClassifier().fit(X, y).predict(Q), expected)
 
 
+def test_pruning_by_shadows_changes_nothing(rng):
+    y, decay = np.arange(1800) % 3, 0.95 ** np.arange(240)
+    X = decay * (rng.normal(size=(1800, 240)) + rng.normal(size=(3, 240))[y]) + 1e6
+    Q = X[:200] + np.linspace(0, 1, 200)[:, None] * (X[1:201] - X[:200]) + 0.01
+    model = HullDistanceClassifier().fit(X, y)
+    assert_array_equal(model.predict(Q), model.transform(Q).argmin(axis=1))
+    assert model._hull.aids["shadow"] is not None
+
+
 def test_one_gross_value_makes_no_ties():
     X, y = load_iris(return_X_y=True)
     X[0, 0] = 1e12

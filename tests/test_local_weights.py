@@ -93,6 +93,12 @@ def test_a_long_walk_along_a_curve(rng):
     assert_certified(ConvexHullProjector().fit(X).project(Q), X, Q)
 
 
+def test_one_hot_queries_that_are_training_rows(rng):
+    X = np.hstack([np.eye(k)[rng.integers(k, size=30_000)] for k in (2, 3, 5, 10, 20, 40)])
+    weights = ConvexHullProjector(output="weights").fit(X).transform(X[:300])
+    assert np.array_equal(weights @ X, X[:300])
+
+
 def test_queries_on_and_next_to_rows(rng):
     X = np.round(3 * rng.normal(size=(20_000, 9))) * 0.7
     Q = np.vstack([X[:100], np.nextafter(X[:100], 9)])

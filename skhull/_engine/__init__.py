@@ -3,6 +3,7 @@
 from .device import check_device
 from .hull import Hull
 from .separate import DEFAULT_TOLERANCE, Verdict, separate
+from .shadow import Shadow, shadow_of
 from .solve import Problem, Resources, Solution, solve
 
 __all__ = [
@@ -10,9 +11,11 @@ __all__ = [
     "Hull",
     "Problem",
     "Resources",
+    "Shadow",
     "Solution",
     "Verdict",
     "check_device",
     "separate",
+    "shadow_of",
     "solve",
 ]

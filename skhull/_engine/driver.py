@@ -38,7 +38,7 @@ class Driver:
         self.rows, self.n_rows, self.goal = rows, n_rows, goal
         capacity = min(n_rows, queries.shape[1] + 1, 128) + goal.n_candidates + 1
         self.block = new_block(queries, capacity)
-        self.states = self.block.states
+        self.states, self.walk_growth = self.block.states, 1
         self._make_face()
 
     def start_from(self, weights: sparse.csr_array) -> Iterator[None]:
@@ -81,6 +81,8 @@ class Driver:
         if support := int(states["size"][active].sum()) // len(active):
             # Many more rows come near a sphere through the support than near its plane.
             is_walking = self.goal.most_local and LOCALISING in states["stage"][active]
+            if is_walking:  # A walk starts afresh each round, so few large pools are best.
+                growth, self.walk_growth = max(growth, self.walk_growth), 2 * self.walk_growth
             size = (_WALKS if is_walking else _DESCENTS) * (support - 1)
             size = min(growth * max(size, min(4 * d + 8, 3 * n_seeds, _POOL)), _LARGEST_POOL)
         size = min(size, self.n_rows)

@@ -74,9 +74,10 @@ def descend(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
         is_open = is_published = state.careful == face.head.careful
         if not state.upper and not is_fresh and state.extent > 2**10 * extent(face):
             # This 0 may be the rounding of a far larger face. Look again, once.
+            state.extent = extent(face)
             measure(face, rows, query)
             put_down(face, block, i)
-            state.extent, is_open, is_published, is_fresh = 0.0, False, False, True
+            is_open, is_published, is_fresh = False, False, True
 
 
 @inlined

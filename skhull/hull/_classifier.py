@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine import Problem, solve
+from .._engine import Problem, shadow_of, solve
 from .._typing import Array, Data
 from .._validation import check_labels
 from ._base import BaseHullEstimator
@@ -252,7 +252,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
             scores = ClassScores(self._hulls, queries, problem, resources)
             if wanted == "winner":
                 guesses = likeliest_classes(self._hull_of_means, queries, self.n_jobs)
-                scores.measure_nearest(guesses)
+                scores.measure_nearest(guesses, shadow_of(self._hull, self._hulls, self.n_jobs))
             else:
                 scores.measure_all()
             result = scores.distances if wanted == "distances" else scores.decisions()

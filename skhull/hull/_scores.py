@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._engine import Hull, Problem, Resources, solve
+from .._engine import Hull, Problem, Resources, Shadow, solve
 from .._options import check_integer, check_real
 from .._typing import Array
 
@@ -60,12 +60,19 @@ class ClassScores:
         for label in range(len(self.hulls)):
             self._measure(label, np.arange(len(self.Q)), bounded=False)
 
-    def measure_nearest(self, guesses: Array) -> None:
+    def measure_nearest(self, guesses: Array, shadow: Shadow | None = None) -> None:
         """Measure each query's likeliest class, and others only until they are sure to lose."""
         for label in range(len(self.hulls)):
             self._measure(label, np.flatnonzero(guesses == label), bounded=False)
+        shadows = shadow.cast(self.Q) if shadow else self.Q
         for label in range(len(self.hulls)):
-            self._measure(label, np.flatnonzero(guesses != label), bounded=True)
+            which = np.flatnonzero(guesses != label)
+            if shadow:
+                bars = self._with_ties(self.nearest[which])
+                has_lost = shadow.are_beyond(label, shadows[which], bars, self._quietly())
+                self.resources.progress(int(has_lost.sum()))
+                which = which[~has_lost]
+            self._measure(label, which, bounded=True)
 
     def decisions(self) -> Array:
         """Give minus the distances, with a bonus that ranks tied classes by their locality."""
@@ -74,10 +81,9 @@ class ClassScores:
         tied &= tied.sum(axis=1, keepdims=True) > 1
         radii = np.zeros(tied.shape)
         problem = replace(self.problem, most_local=True)
-        resources = replace(self.resources, progress=lambda count: None)
         for label in np.flatnonzero(tied.any(axis=0)).tolist():
             which = np.flatnonzero(tied[:, label])
-            solution = solve(self.hulls[label], self.Q[which], problem, resources)
+            solution = solve(self.hulls[label], self.Q[which], problem, self._quietly())
             radii[which, label] = solution.radii
             self.converged[which] &= solution.converged
         # Radii that differ by rounding are made equal, so that the first class always wins.
@@ -86,6 +92,9 @@ class ClassScores:
         return np.where(
             tied, radii.max(axis=1, keepdims=True) - radii - nearest, -self.distances
         )
+
+    def _quietly(self) -> Resources:
+        return replace(self.resources, progress=lambda count: None)
 
     def _with_ties(self, distances: Array) -> Array:
         return distances * (1 + RELATIVE_TIE) + _ABSOLUTE_TIE * self.hulls[0].typical[1].max()
