@@ -44,7 +44,12 @@ def localise(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     state, query, residual = block.states[i], block.queries[i], block.residuals[i]
     origin, normal, centre = block.origins[i], block.normals[i], face.centre
     pool, support = block.pools[i, : state.count], block.supports[i, : state.size]
+    is_first = not state.curvature
     _choose_sphere(face, rows, block, i)
+    if is_first and not state.upper and not goal.pool_only and state.size > 8:
+        # A large simplex of the wrong rows takes many rounds to mend. Get neighbours first.
+        state.opening = -np.inf
+        return True
 
     candidates = face.slot_rows[: len(pool) + len(support)]
     copy(candidates[: len(pool)], pool)
@@ -70,6 +75,7 @@ def localise(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
         return False
 
     copy(face.residual, residual)
+    state.has_walked = True
     put_down(face, block, i)
     set_probe(face, rows, block, i, centre, 1.0)
     # What rounding has left inside this sphere is no reason to walk again.

@@ -95,7 +95,7 @@ def _approach(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
 def _triangulate(face: Face, rows: Rows, block: Block, i: int, goal: Goal) -> bool:
     """Judge the pass of a query that seeks its most local weights, and walk on its pool."""
     state = block.states[i]
-    if _end_pass(block, i) and not is_too_coarse(face, rows, block, i):
+    if _end_pass(block, i) and state.has_walked and not is_too_coarse(face, rows, block, i):
         state.stage = DONE
     elif state.steps < goal.max_steps and localise(face, rows, block, i, goal):
         state.stage = DONE if goal.pool_only else LOCALISING

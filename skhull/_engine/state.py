@@ -50,6 +50,7 @@ STATE = np.dtype(
         ("certified", np.bool_),  # The pass was exact, and the probe has not moved since.
         ("careful", np.bool_),  # See `face`.
         ("separated", np.bool_),  # The present probe proves a distance above the bar.
+        ("has_walked", np.bool_),  # The probe passes through the whole support.
         ("gave_up", np.bool_),  # The most local weights were not found.
         ("converged", np.bool_),
     ],
