@@ -66,14 +66,17 @@ class BaseHullEstimator(EngineOptionsMixin, BaseEstimator):
 
     rows_: Any  # An array, or after `_fit_shards` a handle to rows on a cluster.
 
-    def _fit_rows(self, X: Data) -> None:
+    def _begin_fit(self) -> None:
         self.__dict__.pop("_hull", None)  # The last fit must not outlive a failed one.
         self._check_engine_options()
+
+    def _fit_rows(self, X: Data) -> None:
+        self._begin_fit()
         self.rows_, self.rows_file_ = keep_rows(check_rows(self, X, reset=True))
 
     def _fit_shards(self, X: Data, *, standardise: bool = False) -> None:
         """Leave the rows of a Dask array on its cluster, in place of both other steps."""
-        self._check_engine_options()
+        self._begin_fit()
         dtype = check_rows(self, blank_sample(X), reset=True).dtype
         self.rows_, self.rows_file_ = ShardedRows(X, dtype, standardise=standardise), None
         self._hull = self.rows_.outline
