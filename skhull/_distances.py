@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._engine import jit
-from ._engine.hull import LARGEST_VALUE
+from ._engine.hull import check_peak
 from ._typing import Array
 
 # Sums of squares between these have neither overflowed nor lost digits to underflow.
@@ -29,10 +29,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def measurable(rows: Array) -> Array:
     """Give ``rows`` in a form that the kernels take, or refuse values that overflow."""
-    if rows.dtype == np.float64 and max(rows.max(), -rows.min()) > LARGEST_VALUE:
-        raise ValueError(
-            f"X has values beyond {LARGEST_VALUE:g}, where distances overflow. Rescale it."
-        )
+    if rows.dtype == np.float64:
+        check_peak(max(rows.max(), -rows.min()))
     return np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float16 else None)
 
 

@@ -178,6 +178,7 @@ def test_shards_need_a_running_client(cluster, data):
         (ConvexHullProjector(solver="greedy"), "score_samples"),
         (HullMembership(), "contains"),
         (HullMembership(), "predict"),
+        (HullOutlierDetector(), "predict"),
         (HullOutlierDetector(), "p_values"),
         (HullOutlierDetector(), "decision_function"),
         (HullDistanceClassifier(), "predict"),

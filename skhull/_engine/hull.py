@@ -1,15 +1,17 @@
 """The hull of a set of rows: what is worked out once, and shared by all queries."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .rows import SHARED, Rows, as_rows, survey
+from .threads import single_threaded_blas
 from .tiles import Frame
 from .vectors import EPS, Array
 
-LARGEST_VALUE = 1e300
+_LARGEST_VALUE = 1e300
 _SAMPLE_VALUES = 2**19
 _SURVEY_VALUES = 2**25
 
@@ -62,10 +64,7 @@ class Hull:
         self.distinct = np.flatnonzero(self.originals == self.members)
 
         peak = np.abs(self.box).max()
-        if peak > LARGEST_VALUE:
-            raise ValueError(
-                f"X has values beyond {LARGEST_VALUE:g}, where distances overflow. Rescale it."
-            )
+        check_peak(peak)
         self.ranges, scale = self.box[1] - self.box[0], self.rows.scale
         if standardise:
             medians, spreads = self.typical
@@ -111,8 +110,15 @@ class Hull:
 
     @cached_property
     def aids(self) -> dict[str, Any]:
-        """What `pricing` has built for these rows: a tree, a sketch, copies on devices."""
+        """What has been built for these rows: a tree, a sketch, copies on devices."""
         return {}
+
+    def aid(self, name: str, build: Callable[..., Any], *arguments: Any) -> Any:
+        """Give the aid of this name, building it the first time."""
+        if name not in self.aids:
+            with single_threaded_blas():
+                self.aids[name] = build(*arguments)
+        return self.aids[name]
 
     def part(self, members: Array) -> "Hull":
         """Give the hull of some of the rows, which keep their numbers and are not copied."""
@@ -137,6 +143,14 @@ class Hull:
         labels[self.originals[strays]] = SHARED
         stand_ins[self.originals[strays]] = self.members[strays]
         return self.rows._replace(groups=labels), stand_ins
+
+
+def check_peak(peak: float) -> None:
+    """Refuse data whose largest absolute value could make a distance overflow."""
+    if peak > _LARGEST_VALUE:
+        raise ValueError(
+            f"X has values beyond {_LARGEST_VALUE:g}, where distances overflow. Rescale it."
+        )
 
 
 def sample_step(n: int, d: int) -> int:

@@ -11,7 +11,6 @@ from .hull import Hull
 from .rows import Rows
 from .sketch import Sketch, price_sketch, principal_sketch, shell_sketch
 from .state import Block
-from .threads import single_threaded_blas
 from .tiles import price_rows
 from .tree import grow, price_tree, single_leaf
 from .vectors import Array
@@ -39,19 +38,12 @@ def choose_pricers(
     n_threads: int = 1,
 ) -> Pricers:
     """Choose by the shape of the problem, and build whatever the choice needs."""
-
-    def aid(name: str, build: Callable[..., Any], *arguments: Any) -> Any:
-        if name not in hull.aids:
-            with single_threaded_blas():
-                hull.aids[name] = build(*arguments)
-        return hull.aids[name]
-
     n, d = len(hull.distinct), hull.X.shape[1]
     scan = partial(price_tree, rows, single_leaf(hull.distinct, hull.box))
     if device is None and n * d <= _TINY:
         return Pricers(scan)
     if device is None and d <= 16 and n >= 4 ** (d + 1) and n_queries >= _MANY_QUERIES:
-        tree = aid("tree", grow, hull.rows, hull.distinct, hull.box)
+        tree = hull.aid("tree", grow, hull.rows, hull.distinct, hull.box)
         return Pricers(partial(price_tree, rows, tree))
     common = (rows, hull.frame, hull.distinct)
 
@@ -61,9 +53,9 @@ def choose_pricers(
         return price_rows(*common, rank_exactly, block, active)
 
     if device is not None:
-        lines = aid(f"lines on {device}", upload, *common, device)
+        lines = hull.aid(f"lines on {device}", upload, *common, device)
         return Pricers(partial(price_on_device, *common, lines, exact))
-    sketch = None if rank_exactly else aid("sketch", _sketch, hull, n_threads)
+    sketch = None if rank_exactly else hull.aid("sketch", _sketch, hull, n_threads)
     if sketch is None:
         return Pricers(exact)
     n_rough = min(n * d // sketch.lines.size, 6)  # Together they cost less than an exact one.

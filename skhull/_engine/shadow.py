@@ -8,7 +8,7 @@ from sklearn import get_config
 from .hull import Hull
 from .sketch import Sketch, principal_sketch
 from .solve import Problem, Resources, solve
-from .threads import count_threads, single_threaded_blas
+from .threads import count_threads
 from .vectors import Array
 
 _RANK = 56
@@ -16,15 +16,16 @@ _RANK = 56
 
 def shadow_of(hull: Hull, parts: Sequence[Hull], n_jobs: int | None) -> "Shadow | None":
     """Give the shadows of a hull's ``parts``, always the same ones, if they would help."""
-    if "shadow" not in hull.aids:
-        (n, d), sketch = hull.X.shape, None
-        fits = 8 * n * _RANK <= get_config()["working_memory"] * 2**20 / 2
-        if d >= 4 * _RANK and len(hull.distinct) >= 512 * len(parts) and fits:
-            with single_threaded_blas():
-                common = (hull.rows, hull.frame, hull.distinct)
-                sketch = principal_sketch(*common, _RANK, count_threads(n_jobs))
-        hull.aids["shadow"] = sketch and Shadow(hull, sketch, parts)
-    return hull.aids["shadow"]
+    return hull.aid("shadow", _build, hull, parts, count_threads(n_jobs))
+
+
+def _build(hull: Hull, parts: Sequence[Hull], n_threads: int) -> "Shadow | None":
+    n, d = hull.X.shape
+    fits = 8 * n * _RANK <= get_config()["working_memory"] * 2**20 / 2
+    if d < 4 * _RANK or len(hull.distinct) < 512 * len(parts) or not fits:
+        return None
+    sketch = principal_sketch(hull.rows, hull.frame, hull.distinct, _RANK, n_threads)
+    return None if sketch is None else Shadow(hull, sketch, parts)
 
 
 class Shadow:

@@ -213,7 +213,7 @@ class HullOutlierDetector(BaseHullEstimator):
         ndarray of shape (n_queries,)
             -1 for an outlier, and otherwise +1.
         """
-        return self._answer(self._predict, X)
+        return np.where(self.score_samples(X) < self.offset_, -1, 1)
 
     def decision_function(self, X: Data) -> Array:
         """Give the scores less ``offset_``.
@@ -357,9 +357,6 @@ class HullOutlierDetector(BaseHullEstimator):
                 )
         self._warn_unless(scores.converged, "Their scores may be too low.")
         return 0.0 - scores.nearest
-
-    def _predict(self, queries: Array) -> Array:
-        return np.where(self._score(queries) < self.offset_, -1, 1)
 
     def _p_values(self, queries: Array) -> Array:
         return self._ranked(self._score(queries))
