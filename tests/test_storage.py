@@ -3,7 +3,6 @@
 import pickle
 import pickletools
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,14 +47,6 @@ def test_a_pickle_holds_the_rows_and_nothing_of_the_engine(estimator, method, rn
     assert {name for name in names if name.startswith("skhull")} == {estimator.__module__}
     assert len(stored) < 1.2 * X.nbytes
     assert_array_equal(getattr(pickle.loads(stored), method)(Q[:5]), expected)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("release", ["0.1.0"])
-def test_what_a_release_stored_still_gives_its_answers(release):
-    stored = (Path(__file__).parent / "stored" / f"{release}.pickle").read_bytes()
-    for model, method, queries, answers in pickle.loads(stored):
-        assert_allclose(getattr(model, method)(queries), answers, atol=1e-9)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32])

@@ -1,0 +1,46 @@
+"""Pickles that earlier commits wrote, with ``stored/store.py``, must go on working."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+STORED = Path(__file__).parent / "stored"
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.InconsistentVersionWarning",
+    "ignore:X does not have valid feature names",
+)
+
+
+def assert_same(actual, expected):
+    actual, expected = (
+        each.toarray() if sparse.issparse(each) else np.asarray(each)
+        for each in (actual, expected)
+    )
+    if expected.dtype.kind == "f":
+        assert_allclose(actual, expected, atol=1e-9)
+    else:
+        assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize(
+    "name", sorted(path.relative_to(STORED).as_posix() for path in STORED.rglob("*.pickle"))
+)
+def test_what_was_stored_gives_its_answers(name, monkeypatch):
+    monkeypatch.chdir((STORED / name).parent)
+    for model, method, queries, answers in pickle.loads((STORED / name).read_bytes()):
+        assert clone(model).get_params().keys() == model.get_params().keys()
+        if method is None:
+            with pytest.raises(NotFittedError):
+                check_is_fitted(model)
+            check_is_fitted(model.fit(np.random.default_rng(0).random((40, 4)), [0, 1] * 20))
+            continue
+        assert_same(getattr(model, method)(queries), answers)
+        assert_same(getattr(pickle.loads(pickle.dumps(model)), method)(queries), answers)
