@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .hull import Hull, precision
+from .hull import Hull
+from .hull import precision as dtype_precision
 from .solve import Problem, Resources, Solution, solve, split, weight_matrix
 from .vectors import EPS, Array
 
@@ -31,13 +32,19 @@ def separate(
     resources: Resources,
     tol: float = DEFAULT_TOLERANCE,
     *,
+    precision: Array | None = None,
     with_planes: bool = False,
     solver: Callable[[Hull, Array, Problem, Resources], Solution] = solve,
 ) -> Verdict:
-    """Look for a hyperplane between each query and a standardised hull."""
+    """Look for a hyperplane between each query and a standardised hull.
+
+    ``precision`` (d,) is the machine epsilon of each column, the coarser of the rows' and the
+    queries'. By default it is that of their dtypes.
+    """
     m, d = Q.shape
     # Storing or mixing rows rounds them, and so does the dot product that checks a proof.
-    eps = max(precision(hull.X.dtype), precision(Q.dtype))
+    eps = max(dtype_precision(hull.X.dtype), dtype_precision(Q.dtype))
+    eps = eps if precision is None else float(precision.max())
     rounding = (1 if eps > 1e-4 else 4) * eps + d * EPS  # Float16 is summed in float32.
     metric = hull.rows.scale * hull.unit
     columns, gaps = _beyond_the_box(hull, Q, tol, rounding)
