@@ -4,12 +4,16 @@ Kernels never allocate: Python hands them their scratch space. That lets Numba d
 reference counting, which would otherwise cost more than the arithmetic in low dimension.
 """
 
+import inspect
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,8 +24,9 @@ _DEFAULTS: dict[str, Any] = {
     "fastmath": False,
     "no_cfunc_wrapper": True,
 }
+_LOCATORS: list[Any] = CompileResultCacheImpl._locator_classes
 _ENGINE_VERSION = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 )
 
 
@@ -33,10 +38,9 @@ def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
     # Numba notices edits to a kernel's own file only, so name the cache after all of them.
     function.__qualname__ += f"_{_ENGINE_VERSION:08x}"
-    try:
-        return _compile(function, nogil=True, cache=True, **options)
-    except RuntimeError:  # No folder for the cache is writable.
-        return _compile(function, nogil=True, **options)
+    compiled: Any = _compile(function, nogil=True, **options)
+    compiled._cache = _LayeredCache(function)
+    return cast(F, compiled)
 
 
 def routine(function: F, **options: Any) -> F:
@@ -55,3 +59,57 @@ def inlined(function: F) -> F:
     Each level of calls makes LLVM optimise all the levels below it again.
     """
     return routine(function, inline="always")
+
+
+class _LayeredCache(NullCache):
+    """Numba's cache, behind those that it would pass over because they are read-only.
+
+    A container image that was warmed when it was built has such a cache.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        for layer, _ in self._layers():
+            with suppress(OSError):
+                if (compiled := layer.load_overload(signature, context)) is not None:
+                    return compiled
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        for layer, is_writable in self._layers():
+            if is_writable:
+                layer.save_overload(signature, compiled)
+
+    def _layers(self) -> Iterator[tuple[FunctionCache, bool]]:
+        """Go through the folders in Numba's order, as far as the first that is writable."""
+        for locator in _LOCATORS:
+            try:
+                layer = _cache_class(locator)(self.function)
+            except RuntimeError:  # It has no folder, as when NUMBA_CACHE_DIR is not set.
+                continue
+            is_writable = locator.from_function(self.function, inspect.getfile(self.function))
+            yield layer, bool(is_writable)
+            if is_writable:
+                return
+
+
+@cache
+def _cache_class(locator: Any) -> type[FunctionCache]:
+    """Make a cache in the folder that one of Numba's locators names, writable or not."""
+
+    class Locator(locator):
+        def ensure_cache_path(self) -> None:
+            pass
+
+        def get_source_stamp(self) -> int:
+            return _ENGINE_VERSION  # Not the file's time, which an image may round.
+
+    class Implementation(CompileResultCacheImpl):
+        _locator_classes = [Locator]  # noqa: RUF012
+
+    class Cache(FunctionCache):
+        _impl_class = Implementation
+
+    return Cache
