@@ -3,6 +3,8 @@
 import os
 import pickle
 import sys
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -25,11 +27,83 @@ def test_hard_cases(seed):
         assert_proved(proof, case.X, case.Q)
 
 
+class Accelerator(torch.overrides.TorchFunctionMode):
+    """Note the largest float64 tensor, and perhaps round factors as TF32 does."""
+
+    def __init__(self, *, is_tf32):
+        super().__init__()
+        self.is_tf32, self.largest_float64 = is_tf32, 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if self.is_tf32 and function.__name__ == "matmul" and args[0].dtype == torch.float32:
+            args = [
+                (factor.view(torch.int32) & -(2**13)).view(torch.float32) for factor in args
+            ]
+        result = function(*args, **kwargs or {})
+        if getattr(result, "dtype", None) is torch.float64:
+            self.largest_float64 = max(self.largest_float64, result.numel())
+        return result
+
+
+@contextmanager
+def matmul_precision(name):
+    """Let a GPU use TF32, and a CPU bfloat16, if it has them."""
+    previous = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(name)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(previous)
+
+
+def autocast(dtype):
+    return torch.autocast(torch.device(DEVICE).type, dtype)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(partial(autocast, torch.bfloat16), id="autocast_bfloat16"),
+        pytest.param(partial(autocast, torch.float16), id="autocast_float16"),
+        pytest.param(partial(matmul_precision, "high"), id="high"),
+        pytest.param(partial(matmul_precision, "medium"), id="medium"),
+        pytest.param(partial(Accelerator, is_tf32=True), id="simulated_tf32"),
+    ]
+)
+def reduced_precision(request):
+    with request.param():
+        yield
+
+
+@pytest.mark.usefixtures("reduced_precision")
 def test_reduced_precision_never_decides():
-    with torch.autocast(torch.device(DEVICE).type, torch.bfloat16):
-        for case in cases(0):
-            projector = ConvexHullProjector(device=DEVICE, n_jobs=1).fit(case.X)
-            assert_solves(case, projector.project(case.Q))
+    for case in cases(0):
+        projector = ConvexHullProjector(device=DEVICE, n_jobs=1).fit(case.X)
+        assert_solves(case, projector.project(case.Q))
+
+
+@pytest.mark.usefixtures("reduced_precision")
+@pytest.mark.parametrize(("m", "n", "d"), [(2, 7, 5), (65, 1001, 30), (513, 4096, 256)])
+def test_products_have_the_accuracy_of_float32(m, n, d, rng):
+    probes, lines = rng.random((m, d), np.float32), rng.random((n, d), np.float32)
+    probes[-1, :-1], probes[-1, -1] = 0, engine._CANARY
+    scores = engine._multiply(*(torch.from_numpy(side).to(DEVICE) for side in (probes, lines)))
+    exact = probes[:-1].astype(float) @ lines.T
+    assert_allclose(scores.cpu().numpy(), exact, rtol=d * 2.0**-24)
+
+
+def test_autocast_needs_no_float64(rng):
+    X, Q = rng.normal(size=(2, 50, 8))
+    with autocast(torch.bfloat16), Accelerator(is_tf32=False) as accelerator:
+        ConvexHullProjector(device=DEVICE, n_jobs=1).fit(X).project(Q)
+    assert accelerator.largest_float64 == 0  # MPS has none.
+
+
+def test_tf32_does_not_copy_the_training_rows(rng):
+    X, Q = rng.random((40_000, 126), np.float32), rng.normal(size=(4, 126))
+    with Accelerator(is_tf32=True) as accelerator:
+        there = ConvexHullProjector(device=DEVICE, n_jobs=1).fit(X).project(Q)
+    assert 0 < accelerator.largest_float64 < X.size / 4
+    assert_allclose(there.distances, ConvexHullProjector().fit(X).project(Q).distances)
 
 
 def test_leave_out_and_local_hulls_over_several_products(rng, monkeypatch):

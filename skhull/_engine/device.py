@@ -97,11 +97,18 @@ def price_on_device(
 
 def _multiply(probes: Tensor, lines: Tensor) -> Tensor:
     """Multiply in true float32 or better, whatever torch's settings; drop the canary."""
-    scores = probes @ lines.T
+    import torch
+
+    with torch.autocast(lines.device.type, enabled=False):
+        scores = probes @ lines.T
     expected = lines[:, -1] * _CANARY
     if ((scores[-1] - expected).abs() > 2.0**-21 * expected).any():
-        scores = (probes.double() @ lines.double().T).float()
-    return scores[:-1].float()
+        # TF32 is on. That setting is the whole process's, so go round it, in float64.
+        device = "cpu" if lines.is_mps else lines.device  # MPS has no float64.
+        wide = probes.to(device).double()
+        for part in slices(len(lines), max(probes.shape)):
+            scores[:, part] = (wide @ lines[part].to(device).double().T).float()
+    return scores[:-1]
 
 
 @kernel
