@@ -2,6 +2,7 @@ import _thread
 import sys
 import threading
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -145,9 +146,20 @@ def test_ctrl_c_stops_the_work(solver, rng, capsys):
     assert "20000/20000" not in capsys.readouterr().err
 
 
-def test_a_failing_back_end_is_not_replaced(monkeypatch):
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_a_back_end_that_cycles_is_stopped(case):
+    result = ConvexHullProjector(solver=installed("highs")).fit(case.X).project(case.Q)
+    size = assert_honest(result, case.X, case.Q, case.distances)
+    gaps = result.distances - result.lower_bounds
+    assert np.all((gaps <= 1.01e-6 * size)[result.converged])
+
+
+@pytest.mark.parametrize("failure", [None, "ProblemError", "SolverError", "ParamError"])
+def test_a_failing_back_end_is_not_replaced(failure, monkeypatch):
     model = ConvexHullProjector(solver=installed("quadprog")).fit(TRIANGLE)
-    monkeypatch.setattr("qpsolvers.solve_qp", lambda **problem: None)
+    error = failure and getattr(sys.modules["qpsolvers"], failure)
+    monkeypatch.setattr("qpsolvers.solve_qp", Mock(return_value=None, side_effect=error))
     with pytest.warns(ConvergenceWarning):
         result = model.project([[3, 3]])
     assert_allclose(result.distances, np.sqrt(10))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,7 @@ from .search import Search
 _RIDGE = 1e-9
 # Interior-point methods leave no weight at 0. Relative to the step, this counts as 0.
 _NEGLIGIBLE = 1e-7
+_SECONDS = 60.0
 
 
 def check_back_end(name: str) -> None:
@@ -50,14 +52,26 @@ def _programme(back_end: str, edges: Array, residual: Array, weights: Array) -> 
     matrix = np.asarray if back_end in qpsolvers.dense_solvers else sparse.csc_matrix
     # Bounds that are out of reach would only spoil the scaling.
     floors = np.minimum(weights * lengths / step, 1 / _NEGLIGIBLE**0.5)
-    change = qpsolvers.solve_qp(
-        P=matrix(directions @ directions.T + _RIDGE * np.eye(len(edges))),
-        q=directions @ residual / -step,
-        A=matrix(typical / lengths[None]),
-        b=np.zeros(1),
-        lb=-floors,
-        solver=back_end,
-    )
+    try:
+        change = qpsolvers.solve_qp(
+            P=matrix(directions @ directions.T + _RIDGE * np.eye(len(edges))),
+            q=directions @ residual / -step,
+            A=matrix(typical / lengths[None]),
+            b=np.zeros(1),
+            lb=-floors,
+            solver=back_end,
+            **_limits(back_end, len(edges)),
+        )
+    except qpsolvers.QPError:
+        return
     if change is not None and np.isfinite(change).all():
         moves = weights * lengths / step + change
         yield np.where(moves > _NEGLIGIBLE, moves * step / lengths, 0)
+
+
+def _limits(back_end: str, n_variables: int) -> dict[str, Any]:
+    """Give the options that stop a back end which has no limit of its own."""
+    # HiGHS cycles on nearly coplanar rows. A count stops it soon, and at the same point always.
+    highs = {"qp_iteration_limit": 1000 + 10 * n_variables, "time_limit": _SECONDS}
+    timed = {"TimeLimit": _SECONDS}
+    return {"highs": highs, "copt": timed, "gurobi": timed}.get(back_end, {})
