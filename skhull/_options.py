@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 
-def check_integer(value: Any, name: str, minimum: int | None = 1) -> None:
-    """Require an integer of at least ``minimum``."""
+def check_integer(value: Any, name: str, minimum: int | None = 1) -> int:
+    """Require an integer of at least ``minimum``, and give it as Python's own."""
     if isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, not {value}.")
-    check_scalar(value, name, Integral, min_val=minimum)
+    return int(check_scalar(value, name, Integral, min_val=minimum))
 
 
 def check_real(

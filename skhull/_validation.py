@@ -1,40 +1,42 @@
-"""Turning data as users hold it into a matrix of rows."""
+"""Checking ``X``, ``y`` and ``groups``, in whatever container they come."""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from ._containers import Precision, is_missing, is_table, read_array, read_numbers
 from ._typing import Array, Data
 
-# These are kept as they are, so that a large set is never widened. Others become the first.
-_KEPT_DTYPES = (np.float64, np.float32, np.float16, np.uint8)
+
+class Samples(NamedTuple):
+    """Flattened samples that have been checked, and the machine epsilon they came with."""
+
+    rows: Array
+    precision: Precision
+
+    def coarser(self, precision: Precision) -> Array:
+        """Give for each column the coarser of this precision and another."""
+        return np.full(self.rows.shape[1], np.maximum(self.precision, precision))
 
 
-def check_rows(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array:
-    """Validate ``X`` and flatten each sample, giving a dense (n_samples, n_features) array.
+def check_samples(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples:
+    """Validate ``X`` and flatten each sample, giving dense (n_samples, n_features) rows.
 
     With ``reset``, record the shape of a sample and the column names on the estimator;
-    without, compare with that record. The result may share memory with ``X``.
+    without, compare with that record. The rows may share memory with ``X``.
     """
+    if isinstance(X, Samples):
+        return X
     if not reset:
         check_is_fitted(estimator)
-    if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
-        raise ValueError("X has masked values. Fill or drop them first.")
-    if not reset and hasattr(X, "columns"):
+    if has_names := is_table(X):
         # Names first: a frame with the wrong columns has often been filled with NaN.
-        validate_data(estimator, X, reset=False, skip_check_array=True)
-    rows = check_array(
-        X,
-        accept_sparse="csr",
-        dtype=_KEPT_DTYPES,
-        allow_nd=True,
-        estimator=estimator,
-        input_name="X",
-    )
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    rows, precision = read_numbers(X, "X")
     sample_shape = rows.shape[1:]
     if reset:
         estimator.sample_shape_ = sample_shape
@@ -44,21 +46,32 @@ def check_rows(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array:
             f"was fitted on samples of shape {fitted}."
         )
     if rows.ndim > 2:
-        X = rows = check_array(rows.reshape(len(rows), -1), dtype=None, ensure_all_finite=False)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
-    return _densify(rows) if sparse.issparse(rows) else rows
+        rows = check_array(rows.reshape(len(rows), -1), dtype=None, ensure_all_finite=False)
+    if not has_names:
+        validate_data(estimator, rows, reset=reset, skip_check_array=True)
+    return Samples(rows, precision)
 
 
-def require_target(estimator: BaseEstimator, y: Data) -> None:
-    if y is None:
-        name = type(estimator).__name__
-        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+def check_rows(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array:
+    """As `check_samples`, where the precision does not matter."""
+    return check_samples(estimator, X, reset=reset).rows
+
+
+def check_floats(values: Data, name: str) -> Array:
+    """Give finite numbers, with at least one axis, in float64."""
+    return read_numbers(values, name, ensure_2d=False)[0].astype(np.float64, copy=False)
+
+
+def check_targets(estimator: BaseEstimator, y: Data) -> Array:
+    """Validate the targets of a regressor, giving a 1-D or 2-D array of float64."""
+    _require_target(estimator, y)
+    return check_array(check_floats(y, "y"), ensure_2d=False, input_name="y")
 
 
 def check_labels(estimator: BaseEstimator, y: Data) -> Array:
     """Validate class labels, giving a 1-D array."""
-    require_target(estimator, y)
-    y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+    _require_target(estimator, y)
+    y = column_or_1d(read_labels(y, "y"), warn=True)
     check_classification_targets(y)
     return y
 
@@ -67,7 +80,7 @@ def check_groups(groups: Data, n_rows: int) -> Array:
     """Number the groups of the training rows from 0. By default each row is its own."""
     if groups is None:
         return np.arange(n_rows)
-    groups = check_array(groups, ensure_2d=False, dtype=None, input_name="groups")
+    groups = read_labels(groups, "groups")
     if groups.shape != (n_rows,):
         raise ValueError(
             f"groups must have one label for each of the {n_rows} training rows, "
@@ -76,14 +89,39 @@ def check_groups(groups: Data, n_rows: int) -> Array:
     return np.unique(groups, return_inverse=True)[1]
 
 
-def _densify(X: sparse.csr_array) -> Array:
-    needed = X.shape[0] * X.shape[1] * X.dtype.itemsize / 2**20
-    allowed = get_config()["working_memory"]
-    if needed > allowed:
+def groups_to_leave_out(groups: Data, n_rows: int) -> Array:
+    """As `check_groups`, where each group is to be measured against the others."""
+    groups = check_groups(groups, n_rows)
+    if not groups.any():
+        found = "X has only 1 sample" if n_rows == 1 else "groups has only one label"
+        raise ValueError(f"{found}, so leaving it out leaves no rows to project on.")
+    return groups
+
+
+def refuse_groups(groups: Data) -> None:
+    """Make sure that groups are not silently ignored where nothing is left out."""
+    if groups is not None:
+        raise ValueError("groups label training rows to leave out, but leave_one_out=False.")
+
+
+def read_labels(labels: Data, name: str) -> Array:
+    """Give labels of any type that can be sorted, none of which may be missing."""
+    labels = read_array(labels, name)[0]
+    if labels.dtype.kind == "O":
+        has_gaps = any(map(is_missing, labels.flat))
+    else:
+        has_gaps = labels.dtype.kind in "fmM" and np.isnan(labels).any()
+    if has_gaps:
         raise ValueError(
-            f"Sparse X of shape {X.shape} must be made dense, which takes "
-            f"{needed:,.0f} MiB, more than scikit-learn's working_memory of {allowed:,} "
-            "MiB. Reduce its columns (with TruncatedSVD, say), or raise the limit with "
-            "sklearn.set_config."
+            f"Input {name} contains NaN or another missing value (None, NA or NaT). Give "
+            "those rows a label, or drop them."
         )
-    return X.toarray()
+    if labels.dtype.kind == "O" and len({isinstance(each, str) for each in labels.flat}) > 1:
+        raise ValueError(f"{name} mixes text with other labels. Convert them to one type.")
+    return check_array(labels, ensure_2d=False, dtype=None, input_name=name)
+
+
+def _require_target(estimator: BaseEstimator, y: Data) -> None:
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")

@@ -12,8 +12,6 @@ from skhull import (
     SimplicialRegressor,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:Every training row lies in its own hull")
-
 TRANSFORMERS = [
     ConvexHullProjector(),
     ConvexHullProjector(output=("distance", "projection", "residual"), tol=1e-12),
@@ -23,7 +21,8 @@ TRANSFORMERS = [
 ESTIMATORS = [
     *TRANSFORMERS,
     ConvexHullProjector(output="weights"),
-    ConvexHullProjector(leave_one_out=True),
+    ConvexHullProjector(leave_one_out=False),
+    HullDistanceClassifier(leave_one_out=False),
     HullMembership(),
     HullMembership(tol=0.1),
     SimplicialClassifier(),

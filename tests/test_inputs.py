@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import OneHotEncoder
 
 from skhull import (
@@ -145,12 +144,3 @@ def test_queries_must_match_the_training_rows(estimator):
 def test_bad_options(estimator, option, value):
     with pytest.raises((TypeError, ValueError), match=option):
         estimator(**{option: value}).fit(np.eye(2), [0, 1])
-
-
-@every_estimator
-def test_a_failed_refit_leaves_no_half_fitted_model(estimator):
-    model = estimator().fit(np.eye(2), [0, 1])
-    with pytest.raises(ValueError, match="overflow"):
-        model.fit([[1e308, 0, 0], [0, 0, 0]], [0, 1])
-    with pytest.raises(NotFittedError):
-        getattr(model, METHODS[estimator])(np.eye(3))

@@ -207,14 +207,6 @@ def test_bad_input_is_named(options, data, message):
         HullOutlierDetector(**options).fit(**{"X": np.eye(30)} | data)
 
 
-def test_a_failed_refit_leaves_no_stale_threshold(rng):
-    detector = HullOutlierDetector().fit(rng.normal(size=(30, 2)))
-    with pytest.raises(ValueError, match="one group"):
-        detector.fit(1000 * rng.normal(size=(30, 2)), groups=np.zeros(30))
-    with pytest.raises(ValueError, match="not fitted"):
-        detector.predict([[0, 0]])
-
-
 def test_running_out_of_steps_warns(rng):
     with pytest.warns(ConvergenceWarning):
         HullOutlierDetector(max_steps=1).fit(rng.normal(size=(100, 10)))

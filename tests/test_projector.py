@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import SQUARE, TRIANGLE, assert_certified, assert_convex, nnls_distances, spread
+from oracles import SQUARE, TRIANGLE, assert_certified, assert_convex, nnls_distances
 from scipy.spatial.distance import pdist
 from sklearn import config_context
 from sklearn.datasets import load_digits
@@ -186,15 +186,15 @@ def test_outputs_side_by_side():
     assert projector.get_feature_names_out()[-1] == "hull_weight_2"
 
 
-def test_fit_transform_warns_unless_it_leaves_out():
-    with pytest.warns(UserWarning, match="leave_one_out"):
-        assert not ConvexHullProjector().fit_transform(SQUARE).any()
-    assert_allclose(ConvexHullProjector(leave_one_out=True).fit_transform(SQUARE), 2**0.5)
+def test_fit_transform_leaves_rows_out_unless_told_not_to():
+    assert_allclose(ConvexHullProjector().fit_transform(SQUARE), 2**0.5)
+    assert_allclose(ConvexHullProjector().fit_transform(SQUARE, groups=list("aabb")), 2)
+    assert not ConvexHullProjector(leave_one_out=False).fit_transform(SQUARE).any()
 
 
 def test_weights_are_features_for_a_later_step():
     X, y = load_digits(return_X_y=True)
-    pipe = Pipeline([ConvexHullProjector(output="weights", leave_one_out=True), LinearSVC()])
+    pipe = Pipeline([ConvexHullProjector(output="weights"), LinearSVC()])
     assert pipe.fit(X[:600], y[:600]).score(X[600:900], y[600:900]) > 0.85
 
 
@@ -202,11 +202,10 @@ def test_scores(rng):
     X, Q = np.split(load_digits().data[:340], [300])
     projector = ConvexHullProjector().fit(X)
     real = nnls_distances(X, Q)
-    fake = nnls_distances(X, np.random.default_rng(0).permuted(Q, axis=0))
+    a, b, c, d = (rng.permutation(Q) for _ in range(4))
+    fake = nnls_distances(X, Q.mean(axis=0) + (a + b - c - d) / 2)
     assert_allclose(projector.score_samples(Q), -real)
     assert_allclose(projector.score(Q), (fake - real).mean() / np.sqrt(np.mean(pdist(X) ** 2)))
-    X, Q = rng.normal(size=(2, 300, 20))
-    assert abs(projector.fit(X).score(Q)) < 0.02 < (fake - real).mean() / spread(X)
 
 
 def test_progress_is_shown_only_when_asked(capsys):

@@ -1,19 +1,21 @@
 """Wavelet coefficients as features."""
 
-import warnings
 from collections.abc import Sequence
 from math import prod
 from typing import Self
 
 import numpy as np
 import pywt
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import Transformer, atomic_fit
+from .._containers import read_numbers
 from .._options import check_choice, check_integer
 from .._typing import Array, Data
 from .._validation import check_rows
+from .._warn import warn
 from ._basis import WaveletBasis
 from ._images import Shape, check_channel_axis, check_image_shape
 from ._selection import SELECTIONS
@@ -21,7 +23,7 @@ from ._selection import SELECTIONS
 _MOST_COLOURS = 4  # RGBA
 
 
-class WaveletTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class WaveletTransformer(ClassNamePrefixFeaturesOutMixin, Transformer):
     """Turn signals or images into wavelet coefficients, and keep some of them.
 
     With an orthogonal wavelet the transform :math:`W` keeps every distance,
@@ -120,6 +122,7 @@ class WaveletTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         self.n_coefficients = n_coefficients
         self.selection = selection
 
+    @atomic_fit
     def fit(self, X: Data, y: Data = None) -> Self:
         """Settle the level, and choose the coefficients to keep.
 
@@ -136,21 +139,19 @@ class WaveletTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         self : WaveletTransformer
             The fitted transformer.
         """
-        self._check_options()
         rows = check_rows(self, X, reset=True)
         self.image_shape_ = check_image_shape(self.image_shape, self.sample_shape_)
         self.channel_axis_ = check_channel_axis(
             self.channel_axis, self.image_shape_
         ) or _default_channel_axis(self.image_shape_)
 
-        basis = self._basis(self.level)
+        basis = self._basis(self._options.level)
         if not basis.is_orthonormal():
-            warnings.warn(
+            warn(
                 f"The wavelet {basis.wavelet.name!r} is not orthogonal, so it distorts "
-                "distances. Those of the haar, db, sym and coif families keep them.",
-                stacklevel=2,
+                "distances. Those of the haar, db, sym and coif families keep them."
             )
-        count = self.n_coefficients
+        count = self._options.n_coefficients
         if count is None:
             self.level_, self.indices_ = basis.level, np.arange(basis.size)
             return self
@@ -183,9 +184,8 @@ class WaveletTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         """
         rows = check_rows(self, X, reset=False)
         basis = self._basis(self.level_)
-        dtype = np.float32 if rows.dtype in (np.float32, np.float16) else np.float64
         keep = self.indices_ if len(self.indices_) < basis.size else None
-        return basis.decompose(rows, dtype, keep)
+        return basis.decompose(rows, _working_dtype(rows), keep)
 
     def inverse_transform(self, X: Data) -> Array:
         """Turn coefficients back into signals or images.
@@ -204,12 +204,13 @@ class WaveletTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
             Samples of the shape seen in ``fit``.
         """
         check_is_fitted(self)
-        X = check_array(X, dtype=[np.float64, np.float32], estimator=self, input_name="X")
-        if X.shape[1] != len(self.indices_):
+        X = read_numbers(X, "X")[0]
+        if X.shape[1:] != self.indices_.shape:
             raise ValueError(
-                f"X has {X.shape[1]} columns, but {type(self).__name__} gives "
+                f"X has {prod(X.shape[1:])} columns, but {type(self).__name__} gives "
                 f"{len(self.indices_)} coefficients."
             )
+        X = X.astype(_working_dtype(X), copy=False)
         rows = self._basis(self.level_).reconstruct(X, self.indices_)
         return rows.reshape(len(rows), *self.sample_shape_)
 
@@ -237,7 +238,7 @@ class WaveletTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         return len(self.indices_)
 
     def _basis(self, level: int | None) -> WaveletBasis:
-        return WaveletBasis(self.wavelet, level, self.image_shape_, self.channel_axis_)
+        return WaveletBasis(self._options.wavelet, level, self.image_shape_, self.channel_axis_)
 
     def _check_options(self) -> None:
         if not isinstance(self.wavelet, pywt.Wavelet) and not (
@@ -255,9 +256,12 @@ class WaveletTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _working_dtype(values: Array) -> type[np.floating]:
+    return np.float32 if values.dtype in (np.float32, np.float16) else np.float64
 
 
 def _default_channel_axis(image_shape: Shape) -> int | None:

@@ -1,5 +1,6 @@
 """Classification by the nearest class hull."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -7,14 +8,16 @@ from sklearn.base import ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import atomic_fit
 from .._engine import Problem, shadow_of, solve
+from .._options import check_flag
+from .._resources import UPPER_BOUNDS
 from .._typing import Array, Data
-from .._validation import check_labels
+from .._validation import check_labels, check_rows, groups_to_leave_out, refuse_groups
 from ._base import BaseHullEstimator
+from ._dask import blockwise
 from ._results import HullProjection
 from ._scores import ClassScores, class_hulls, hull_of_means, likeliest_classes, local_problem
-
-_UPPER_BOUNDS = "Their distances may be too large."
 
 
 class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimator):
@@ -40,6 +43,10 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
     locality : float, default=0.0
         The penalty :math:`\lambda`, from 0 up to but not including 1, where the rule
         would become the nearest neighbour's.
+
+    leave_one_out : bool, default=True
+        Whether `fit_transform` measures each training row against the others. False makes
+        it ``fit(X, y).transform(X)``, where a distance of 0 gives each row's label away.
 
     max_steps : int, default=None
         The most steps to take for one query. None allows 2,000, plus 20 for each
@@ -99,11 +106,14 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
     array(['low'], dtype='<U4')
     """
 
+    _caches = ("_hull", "_hulls", "_hull_of_means")
+
     def __init__(
         self,
         *,
         n_neighbors: int | None = None,
         locality: float = 0.0,
+        leave_one_out: bool = True,
         max_steps: int | None = None,
         device: str | None = None,
         n_jobs: int | None = None,
@@ -111,12 +121,14 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
     ) -> None:
         self.n_neighbors = n_neighbors
         self.locality = locality
+        self.leave_one_out = leave_one_out
         self.max_steps = max_steps
         self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Data) -> Self:
+    @atomic_fit
+    def fit(self, X: Data, y: Data, groups: Data = None) -> Self:
         """Store the training rows and their classes.
 
         Parameters
@@ -127,12 +139,14 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         y : array-like of shape (n_samples,)
             Class labels.
 
+        groups : array-like of shape (n_samples,), default=None
+            Ignored. It is here so that pipelines can route it to `fit_transform`.
+
         Returns
         -------
         self : HullDistanceClassifier
             The fitted classifier.
         """
-        local_problem(self.n_neighbors, self.locality)
         y = check_labels(self, y)
         self._fit_rows(X)
         check_consistent_length(self.rows_, y)
@@ -140,6 +154,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         self._build()
         return self
 
+    @blockwise
     def predict(self, X: Data) -> Array:
         """Give the class with the highest decision, dropping others as soon as they lose.
 
@@ -153,8 +168,10 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         ndarray of shape (n_queries,)
             Class labels.
         """
-        return self._answer(self._predict, X)
+        queries = check_rows(self, X, reset=False)
+        return self.classes_[self._scores(queries, "winner").argmax(axis=1)]
 
+    @blockwise
     def decision_function(self, X: Data) -> Array:
         """Give minus the distance to each class.
 
@@ -171,8 +188,10 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         ndarray of shape (n_queries, n_classes) or (n_queries,)
             With two classes, the second's decision minus the first's.
         """
-        return self._answer(self._decision_function, X)
+        decisions = self._scores(check_rows(self, X, reset=False), "decisions")
+        return decisions[:, 1] - decisions[:, 0] if len(self.classes_) == 2 else decisions
 
+    @blockwise
     def transform(self, X: Data) -> Array:
         """Give the distance to each class's hull; with ``locality``, the root of its score.
 
@@ -186,8 +205,43 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         ndarray of shape (n_queries, n_classes)
             In the order of ``classes_``.
         """
-        return self._answer(self._transform, X)
+        return self._scores(check_rows(self, X, reset=False), "distances")
 
+    @atomic_fit
+    def fit_transform(self, X: Data, y: Data = None, groups: Data = None) -> Array:
+        """Fit, and give each training row's distance to each class, with that row left out.
+
+        As with :class:`~sklearn.preprocessing.TargetEncoder`, this differs from
+        ``fit(X, y).transform(X)``, unless ``leave_one_out`` is False.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, ...)
+            The training rows. Images are flattened, and sparse rows made dense.
+
+        y : array-like of shape (n_samples,)
+            Class labels, which are required.
+
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same label are left out together. Without them, a row that has
+            a duplicate is at distance 0 from its class.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            As from `transform`. A class that is left out whole counts as being as far
+            from that row as the farthest class that remains.
+        """
+        rows = self.fit(X, y).rows_
+        if not self.leave_one_out:
+            refuse_groups(groups)
+            return self._scores(rows, "distances")
+        distances = self._scores(rows, "distances", groups_to_leave_out(groups, len(rows)))
+        remains = np.isfinite(distances)
+        farthest = distances.max(axis=1, where=remains, initial=0, keepdims=True)
+        return np.where(remains, distances, farthest)
+
+    @blockwise
     def project(self, X: Data) -> dict[Any, HullProjection]:
         """Project queries on the whole hull of each class, whatever the options.
 
@@ -202,7 +256,15 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
             A :class:`HullProjection` for each label. Its weights have a column for every
             training row.
         """
-        return self._answer(self._project, X)
+        queries = check_rows(self, X, reset=False)
+        problem = Problem(most_local=True, with_residuals=True)
+        with self._resources(len(queries) * len(self.classes_)) as resources:
+            solutions = [solve(hull, queries, problem, resources) for hull in self._hulls]
+        self._warn_unless(np.all([each.converged for each in solutions], axis=0), UPPER_BOUNDS)
+        return {
+            label: HullProjection._from_solution(solution, self.rows_, queries)
+            for label, solution in zip(self.classes_.tolist(), solutions, strict=True)
+        }
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns that `transform` gives.
@@ -221,40 +283,32 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array([f"hull_distance_{label}" for label in self.classes_], object)
 
+    def _check_options(self) -> None:
+        local_problem(self.n_neighbors, self.locality)
+        check_flag(self.leave_one_out, "leave_one_out")
+
+    def _migrate(self) -> None:
+        self.leave_one_out = False
+        super()._migrate()
+
     def _build(self) -> None:
         super()._build()
         self._hulls = class_hulls(self._hull, self.row_classes_)
         self._hull_of_means = hull_of_means(self._hulls)
 
-    def _predict(self, queries: Array) -> Array:
-        return self.classes_[self._scores(queries, "winner").argmax(axis=1)]
-
-    def _decision_function(self, queries: Array) -> Array:
-        decisions = self._scores(queries, "decisions")
-        return decisions[:, 1] - decisions[:, 0] if len(self.classes_) == 2 else decisions
-
-    def _transform(self, queries: Array) -> Array:
-        return self._scores(queries, "distances")
-
-    def _project(self, queries: Array) -> dict[Any, HullProjection]:
-        problem = Problem(most_local=True, with_residuals=True)
-        with self._resources(len(queries) * len(self.classes_)) as resources:
-            solutions = [solve(hull, queries, problem, resources) for hull in self._hulls]
-        self._warn_unless(np.all([each.converged for each in solutions], axis=0), _UPPER_BOUNDS)
-        return {
-            label: HullProjection._from_solution(solution, self.rows_, queries)
-            for label, solution in zip(self.classes_.tolist(), solutions, strict=True)
-        }
-
-    def _scores(self, queries: Array, wanted: str) -> Array:
-        problem = local_problem(self.n_neighbors, self.locality)
+    def _scores(self, queries: Array, wanted: str, groups: Array | None = None) -> Array:
+        problem = local_problem(self._options.n_neighbors, self._options.locality)
+        if groups is not None:
+            problem = replace(problem, groups=(groups, groups))
         with self._resources(len(queries) * len(self.classes_)) as resources:
             scores = ClassScores(self._hulls, queries, problem, resources)
             if wanted == "winner":
-                guesses = likeliest_classes(self._hull_of_means, queries, self.n_jobs)
-                scores.measure_nearest(guesses, shadow_of(self._hull, self._hulls, self.n_jobs))
+                guesses = likeliest_classes(self._hull_of_means, queries, resources.n_jobs)
+                scores.measure_nearest(
+                    guesses, shadow_of(self._hull, self._hulls, resources.n_jobs)
+                )
             else:
                 scores.measure_all()
             result = scores.distances if wanted == "distances" else scores.decisions()
-        self._warn_unless(scores.converged, _UPPER_BOUNDS)
+        self._warn_unless(scores.converged, UPPER_BOUNDS)
         return result

@@ -4,14 +4,15 @@ from typing import Self
 
 import numpy as np
 
+from .._base import atomic_fit
 from .._engine import DEFAULT_TOLERANCE, Hull, Verdict, separate
 from .._options import check_choice, check_real
+from .._resources import UNDECIDED
 from .._typing import Array, Data
+from .._validation import check_samples
 from ._base import BaseHullEstimator
-from ._dask import is_dask
+from ._dask import blockwise, is_dask
 from ._results import HullSeparation
-
-UNDECIDED = "They count as inside, since no hyperplane was found, but without a proof."
 
 
 class HullMembership(BaseHullEstimator):
@@ -90,6 +91,7 @@ class HullMembership(BaseHullEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @atomic_fit
     def fit(self, X: Data, y: Data = None) -> Self:
         """Store the training rows.
 
@@ -107,7 +109,6 @@ class HullMembership(BaseHullEstimator):
         self : HullMembership
             The fitted test.
         """
-        self._tolerance()
         if is_dask(X):
             self._fit_shards(X, standardise=True)
         else:
@@ -115,6 +116,7 @@ class HullMembership(BaseHullEstimator):
             self._build()
         return self
 
+    @blockwise
     def contains(self, X: Data) -> Array:
         """Tell whether each query is in the hull, boundary included.
 
@@ -128,7 +130,7 @@ class HullMembership(BaseHullEstimator):
         ndarray of shape (n_queries,)
             True inside.
         """
-        return self._answer(self._contains, X)
+        return self._verdict(X, with_planes=False).inside
 
     def predict(self, X: Data) -> Array:
         """Label each query as scikit-learn's outlier detectors do.
@@ -145,6 +147,7 @@ class HullMembership(BaseHullEstimator):
         """
         return np.where(self.contains(X), 1, -1)
 
+    @blockwise
     def separate(self, X: Data) -> HullSeparation:
         """Give each verdict with its proof.
 
@@ -158,29 +161,28 @@ class HullMembership(BaseHullEstimator):
         HullSeparation
             A hyperplane for each query outside, and weights for each inside.
         """
-        return self._answer(self._separate, X)
+        return HullSeparation(**vars(self._verdict(X, with_planes=True)))
 
     def _build(self) -> None:
         self._hull = Hull(self.rows_, standardise=True)
 
-    def _tolerance(self) -> float:
+    def _check_options(self) -> None:
         if isinstance(self.tol, str):
             check_choice(self.tol, "tol, unless it is a number,", ["auto"])
-            return DEFAULT_TOLERANCE
-        check_real(self.tol, "tol")
-        return float(self.tol)
+        else:
+            check_real(self.tol, "tol")
 
-    def _contains(self, queries: Array) -> Array:
-        return self._verdict(queries, with_planes=False).inside
-
-    def _separate(self, queries: Array) -> HullSeparation:
-        return HullSeparation(**vars(self._verdict(queries, with_planes=True)))
-
-    def _verdict(self, queries: Array, *, with_planes: bool) -> Verdict:
-        tol, solver = self._tolerance(), self._engine()
-        with self._resources(len(queries)) as resources:
+    def _verdict(self, X: Data, *, with_planes: bool) -> Verdict:
+        queries, tol = check_samples(self, X, reset=False), self._options.tol
+        with self._resources(len(queries.rows)) as resources:
             verdict = separate(
-                self._hull, queries, resources, tol, with_planes=with_planes, solver=solver
+                self._hull,
+                queries.rows,
+                resources,
+                DEFAULT_TOLERANCE if tol == "auto" else float(tol),
+                precision=queries.coarser(self._precision),
+                with_planes=with_planes,
+                solver=self._engine(),
             )
         self._warn_unless(verdict.converged, UNDECIDED)
         return verdict

@@ -1,6 +1,5 @@
 """Novelty detection, calibrated on training rows that are left out in turn."""
 
-import warnings
 from dataclasses import replace
 from math import ceil
 from typing import TYPE_CHECKING, Any, Self
@@ -8,12 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 
+from .._base import atomic_fit
 from .._engine import Problem, separate, solve
 from .._options import check_flag, check_real
+from .._resources import UNDECIDED, UPPER_BOUNDS
 from .._typing import Array, Data
-from .._validation import check_groups, check_labels, check_rows
+from .._validation import check_groups, check_labels, check_rows, check_samples
+from .._warn import warn
 from ._base import BaseHullEstimator
-from ._membership import UNDECIDED
+from ._dask import blockwise
 from ._report import BLAME_SOLVES, blamed_columns, columns_out_of_range, labelled, supports
 from ._scores import (
     RELATIVE_TIE,
@@ -138,6 +140,8 @@ class HullOutlierDetector(BaseHullEstimator):
     0    0.005   False          [2]   [2]
     """
 
+    _caches = ("_hull", "_hulls", "_hull_of_means")
+
     def __init__(
         self,
         *,
@@ -161,6 +165,7 @@ class HullOutlierDetector(BaseHullEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @atomic_fit
     def fit(self, X: Data, y: Data = None, groups: Data = None) -> Self:
         """Store the training rows, and learn how far out they are from each other.
 
@@ -182,20 +187,15 @@ class HullOutlierDetector(BaseHullEstimator):
         self : HullOutlierDetector
             The fitted detector.
         """
-        check_real(self.false_alarm_rate, "false_alarm_rate", 0, 1, closed="neither")
-        check_flag(self.per_class, "per_class")
-        local_problem(self.n_neighbors, self.locality)
         random_state = check_random_state(self.random_state)
         y = check_labels(self, y) if self.per_class else None
-        # If a refit fails halfway, the old threshold must not judge the new rows.
-        self.__dict__.pop("offset_", None)
         self._fit_rows(X)
         check_consistent_length(self.rows_, y)
         n = len(self.rows_)
         groups = check_groups(groups, n)
         self.row_labels_ = np.array(X.index) if hasattr(X, "iloc") else np.arange(n)
         self.row_classes_ = np.unique(np.zeros(n) if y is None else y, return_inverse=True)[1]
-        self.n_neighbors_, self.locality_ = self.n_neighbors, self.locality
+        self.n_neighbors_, self.locality_ = self._options.n_neighbors, self._options.locality
         self._build()
         self._calibrate(groups[self._hull.originals], random_state)
         return self
@@ -228,8 +228,9 @@ class HullOutlierDetector(BaseHullEstimator):
         ndarray of shape (n_queries,)
             Negative exactly for the outliers.
         """
-        return self._answer(self._score, X) - self.offset_
+        return self.score_samples(X) - self.offset_
 
+    @blockwise
     def score_samples(self, X: Data) -> Array:
         """Give minus the penalised distance to the local hull.
 
@@ -243,8 +244,9 @@ class HullOutlierDetector(BaseHullEstimator):
         ndarray of shape (n_queries,)
             At most 0, in the units of ``X``. Lower is more unusual.
         """
-        return self._answer(self._score, X)
+        return self._score(check_rows(self, X, reset=False))
 
+    @blockwise
     def p_values(self, X: Data) -> Array:
         """Give the chance that an ordinary sample scores as low as each query.
 
@@ -258,7 +260,7 @@ class HullOutlierDetector(BaseHullEstimator):
         ndarray of shape (n_queries,)
             ``(k + 1) / (n + 1)``, where k of the n calibration rows score as low or lower.
         """
-        return self._answer(self._p_values, X)
+        return self._ranked(self._score(check_rows(self, X, reset=False)))
 
     def report(self, X: Data) -> "pd.DataFrame":
         """Tabulate how far out each query is, and why. This needs the ``pandas`` extra.
@@ -288,13 +290,14 @@ class HullOutlierDetector(BaseHullEstimator):
         """
         import pandas as pd
 
-        queries = check_rows(self, X, reset=False)
+        samples = check_samples(self, X, reset=False)
+        queries, precision = samples.rows, samples.coarser(self._precision)
         scores = self._score(queries)
         with self._resources(2 * len(queries)) as resources:
-            verdict = separate(self._hull.standardised, queries, resources)
+            verdict = separate(self._hull.standardised, queries, resources, precision=precision)
             nearest = solve(self._hull, queries, Problem(most_local=True), resources)
         self._warn_unless(verdict.converged, UNDECIDED)
-        self._warn_unless(nearest.converged, "Their distances may be too large.")
+        self._warn_unless(nearest.converged, UPPER_BOUNDS)
 
         suspects = np.flatnonzero(~verdict.inside | (scores < self.offset_))
         problem = local_problem(self.n_neighbors_, self.locality_)
@@ -317,13 +320,15 @@ class HullOutlierDetector(BaseHullEstimator):
         }
         return pd.DataFrame(table, index=X.index if is_pandas else None)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "offset_")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = bool(self.per_class)
         return tags
+
+    def _check_options(self) -> None:
+        check_real(self.false_alarm_rate, "false_alarm_rate", 0, 1, closed="neither")
+        check_flag(self.per_class, "per_class")
+        local_problem(self.n_neighbors, self.locality)
 
     def _build(self) -> None:
         super()._build()
@@ -334,7 +339,7 @@ class HullOutlierDetector(BaseHullEstimator):
         self._hull_of_means = hull_of_means(self._hulls)
 
     def _calibrate(self, groups: Array, random_state: np.random.RandomState) -> None:
-        rows, rate = self._hull.distinct, self.false_alarm_rate
+        rows, rate = self._hull.distinct, self._options.false_alarm_rate
         _check_enough(len(rows), len(np.unique(groups)), rate)
         size = max(_CALIBRATION_ROWS, _ROWS_IN_THE_TAIL / rate)
         if len(rows) > size:
@@ -353,13 +358,10 @@ class HullOutlierDetector(BaseHullEstimator):
                 scores.measure_all()
             else:
                 scores.measure_nearest(
-                    likeliest_classes(self._hull_of_means, queries, self.n_jobs)
+                    likeliest_classes(self._hull_of_means, queries, resources.n_jobs)
                 )
         self._warn_unless(scores.converged, "Their scores may be too low.")
         return 0.0 - scores.nearest
-
-    def _p_values(self, queries: Array) -> Array:
-        return self._ranked(self._score(queries))
 
     def _ranked(self, scores: Array) -> Array:
         n_as_low = np.searchsorted(self.calibration_scores_, scores, side="right")
@@ -381,9 +383,8 @@ def _check_enough(n_rows: int, n_groups: int, rate: float) -> None:
         )
     else:
         return
-    warnings.warn(
+    warn(
         f"Too few to calibrate on: false_alarm_rate={rate:g} needs at least "
         f"{np.ceil(1 / rate) - 1:.0f}, but there are {found}, {effect}. Add data, or raise "
-        f"false_alarm_rate to 1/{n_groups + 1}.",
-        stacklevel=4,
+        f"false_alarm_rate to 1/{n_groups + 1}."
     )

@@ -1,6 +1,5 @@
 """Projection on the convex hull of the training rows."""
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -9,16 +8,19 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import atomic_fit
 from .._engine import Problem, Solution
 from .._engine.alternatives import check_solver, solve_with
 from .._options import check_choice, check_flag, check_real
 from .._typing import Array, Data
-from .._validation import check_groups, check_rows
+from .._validation import check_rows, groups_to_leave_out, refuse_groups
 from ._base import BaseHullEstimator
-from ._dask import IN_MEMORY, is_dask
+from ._dask import IN_MEMORY, blockwise, is_dask
 from ._results import HullProjection, nearest_points
 
 _OUTPUTS = ("distance", "weights", "projection", "residual")
+# With fewer, the score's noise is as large as the difference between good spaces and junk.
+_FEWEST_SCORED_QUERIES = 20
 _OWN_ROWS = (
     "project() and fit_transform would gather every row of a Dask training set. Fit on some "
     f"rows and pass the others as queries, {IN_MEMORY}"
@@ -46,9 +48,10 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         each training row, the nearest points, or the queries minus those. A tuple puts
         several side by side.
 
-    leave_one_out : bool, default=False
+    leave_one_out : bool, default=True
         Whether `fit_transform` projects each training row on the hull of the others, so
-        that later steps of a pipeline train on features like those of new rows.
+        that later steps of a pipeline train on features like those of new rows. False
+        makes it ``fit(X).transform(X)``, where every distance is 0.
 
     solver : str, default="auto"
         ``"auto"`` is the exact default. For comparison, ``"gradient_projection"`` is the
@@ -121,7 +124,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         self,
         *,
         output: str | tuple[str, ...] = "distance",
-        leave_one_out: bool = False,
+        leave_one_out: bool = True,
         solver: str = "auto",
         tol: float = 0.0,
         max_steps: int | None = None,
@@ -138,7 +141,8 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Data = None) -> Self:
+    @atomic_fit
+    def fit(self, X: Data, y: Data = None, groups: Data = None) -> Self:
         """Store the training rows.
 
         Parameters
@@ -150,17 +154,20 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         y : None
             Ignored.
 
+        groups : array-like of shape (n_samples,), default=None
+            Ignored. It is here so that pipelines can route it to `fit_transform`.
+
         Returns
         -------
         self : ConvexHullProjector
             The fitted projector.
         """
-        self._outputs()
-        check_flag(self.leave_one_out, "leave_one_out")
-        check_solver(self.solver)
-        check_real(self.tol, "tol", 0, 1)
         if is_dask(X):
-            self._check_for_shards()
+            if self.solver != "auto":
+                raise ValueError(
+                    f"solver={self.solver!r} cannot work on a Dask training set. Use "
+                    f"solver='auto', {IN_MEMORY}"
+                )
             self._fit_shards(X)
         else:
             self._fit_rows(X)
@@ -188,11 +195,15 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         if X is not None and groups is not None:
             raise ValueError("groups label training rows to leave out, so pass no X with them.")
         if X is not None:
-            return self._answer(self._project, X)
+            return self._project(X)
         if self._is_sharded():
             raise ValueError(_OWN_ROWS)
-        return self._project(self.rows_, check_groups(groups, len(self.rows_)))
+        solution = self._solve(
+            self.rows_, _OUTPUTS, groups_to_leave_out(groups, len(self.rows_))
+        )
+        return HullProjection._from_solution(solution, self.rows_, self.rows_)
 
+    @blockwise
     def transform(self, X: Data) -> Array | sparse.csr_array:
         """Project queries on the hull, and give the chosen ``output``.
 
@@ -206,12 +217,17 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         ndarray or scipy.sparse.csr_array of shape (n_queries, n_features_out)
             Sparse if the output includes the weights.
         """
-        return self._answer(self._transform, X)
+        queries = check_rows(self, X, reset=False)
+        return self._features(self._solve(queries, self._outputs), queries)
 
-    def fit_transform(self, X: Data, y: Data = None) -> Array | sparse.csr_array:
-        """Fit, and give the ``output`` for the training rows.
+    @atomic_fit
+    def fit_transform(
+        self, X: Data, y: Data = None, groups: Data = None
+    ) -> Array | sparse.csr_array:
+        """Fit, and give the ``output`` of each training row on the hull of the others.
 
-        They lie in their own hull, so that is of little use without ``leave_one_out``.
+        As with :class:`~sklearn.preprocessing.TargetEncoder`, this differs from
+        ``fit(X).transform(X)``, unless ``leave_one_out`` is False.
 
         Parameters
         ----------
@@ -221,6 +237,10 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         y : None
             Ignored.
 
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same label are left out together. Without them, a row that has
+            a duplicate is at distance 0.
+
         Returns
         -------
         ndarray or scipy.sparse.csr_array of shape (n_samples, n_features_out)
@@ -228,19 +248,15 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         """
         if is_dask(X):
             raise ValueError(_OWN_ROWS)
-        rows = self.fit(X).rows_
+        rows, outputs = self.fit(X).rows_, self._outputs
         if self.leave_one_out:
-            return self._features(
-                self._solve(rows, self._outputs(), np.arange(len(rows))), rows
-            )
-        warnings.warn(
-            "Every training row lies in its own hull, so the distances from fit_transform "
-            "are all 0. Set leave_one_out=True to project each on the hull of the others.",
-            stacklevel=3,
-        )
-        with_residuals = "residual" in self._outputs()
-        return self._features(Solution.at_rows(self._hull, with_residuals), rows)
+            solution = self._solve(rows, outputs, groups_to_leave_out(groups, len(rows)))
+        else:
+            refuse_groups(groups)
+            solution = Solution.at_rows(self._hull, with_residuals="residual" in outputs)
+        return self._features(solution, rows)
 
+    @blockwise
     def score_samples(self, X: Data) -> Array:
         """Give minus the distance to the hull, so that higher is more like the training set.
 
@@ -254,18 +270,20 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         ndarray of shape (n_queries,)
             0 inside the hull, and negative outside.
         """
-        return self._answer(self._score_samples, X)
+        return 0.0 - self._solve(check_rows(self, X, reset=False), ()).distances
 
     def score(self, X: Data, y: Data = None) -> float:
-        """Measure how much nearer the hull the queries are than shuffled ones.
+        """Measure how much nearer the hull the queries are than mixtures of them.
 
-        Shuffling each column keeps its values and destroys what the columns say together.
+        A mixed query is ``mean + (a + b - c - d) / 2``, for four queries in seeded orders.
+        That keeps their mean and covariance, and destroys the rest of their structure. So
+        no rotation changes the score, and features that are merely correlated get about 0.
         The mean distance alone would favour whichever space has the fewest dimensions.
 
         Parameters
         ----------
         X : array-like of shape (n_queries, n_features) or (n_queries, ...)
-            The queries.
+            The queries: at least 20, and better some hundreds.
 
         y : None
             Ignored.
@@ -273,15 +291,19 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         Returns
         -------
         float
-            The mean distance of the shuffled queries, less that of the queries, over the
+            The mean distance of the mixed queries, less that of the queries, over the
             root-mean-square distance between training rows. Higher is better.
         """
         queries = check_rows(self, X, reset=False)
+        if len(queries) < _FEWEST_SCORED_QUERIES:
+            raise ValueError(
+                f"The score needs at least {_FEWEST_SCORED_QUERIES} queries to mix, but X has "
+                f"{len(queries)}. Use larger test folds, or score_samples for the distances."
+            )
         if not self._hull.ranges.any():
             raise ValueError("The score needs at least two training rows that differ.")
-        shuffled = np.random.default_rng(0).permuted(queries, axis=0)
-        real, fake = (self._solve(Q, ()).distances.mean() for Q in (queries, shuffled))
-        return float((fake - real) / self._rms_pair_distance())
+        real, mixed = (self._solve(Q, ()).distances.mean() for Q in (queries, _mixed(queries)))
+        return float((mixed - real) / self._rms_pair_distance())
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns that `transform` gives.
@@ -300,7 +322,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         check_is_fitted(self)
         inputs = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         names = []
-        for output in self._outputs():
+        for output in self._outputs:
             if output == "distance":
                 names += ["hull_distance"]
             elif output == "weights":
@@ -309,51 +331,43 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
                 names += [f"hull_{output}_{name}" for name in inputs]
         return np.array(names, object)
 
-    def _outputs(self) -> tuple[str, ...]:
-        outputs = (
-            tuple(self.output) if isinstance(self.output, tuple | list) else (self.output,)
-        )
+    def _check_options(self) -> None:
+        outputs = _as_tuple(self.output)
         for output in outputs:
             check_choice(output, "output", _OUTPUTS)
         if not outputs or len(set(outputs)) < len(outputs):
             raise ValueError(f"output must name each of its parts once; got {self.output!r}.")
-        return outputs
+        check_flag(self.leave_one_out, "leave_one_out")
+        check_solver(self.solver)
+        check_real(self.tol, "tol", 0, 1)
 
-    def _check_for_shards(self) -> None:
-        if self.solver != "auto":
-            raise ValueError(
-                f"solver={self.solver!r} cannot work on a Dask training set. Use "
-                f"solver='auto', {IN_MEMORY}"
-            )
+    @property
+    def _outputs(self) -> tuple[str, ...]:
+        return _as_tuple(self._options.output)
 
-    def _project(self, queries: Array, groups: Array | None = None) -> HullProjection:
-        solution = self._solve(queries, _OUTPUTS, groups)
-        return HullProjection._from_solution(solution, self.rows_, queries)
-
-    def _transform(self, queries: Array) -> Array | sparse.csr_array:
-        return self._features(self._solve(queries, self._outputs()), queries)
-
-    def _score_samples(self, queries: Array) -> Array:
-        return 0.0 - self._solve(queries, ()).distances
+    @blockwise
+    def _project(self, X: Data) -> HullProjection:
+        queries = check_rows(self, X, reset=False)
+        return HullProjection._from_solution(
+            self._solve(queries, _OUTPUTS), self.rows_, queries
+        )
 
     def _solve(
         self, queries: Array, outputs: tuple[str, ...], groups: Array | None = None
     ) -> Solution:
         """Do no more work than the ``outputs`` need."""
-        if self._is_sharded():
-            self._check_for_shards()
-        check_real(self.tol, "tol", 0, 1)
+        solver = self._options.solver
         problem = Problem(
-            tol=self.tol,
+            tol=self._options.tol,
             most_local="weights" in outputs,
             with_residuals="residual" in outputs,
             groups=None if groups is None else (groups, groups),
         )
         with self._resources(len(queries)) as resources:
-            if self.solver == "auto":
+            if solver == "auto":
                 solution = self._engine()(self._hull, queries, problem, resources)
             else:
-                solution = solve_with(self.solver, self._hull, queries, problem, resources)
+                solution = solve_with(solver, self._hull, queries, problem, resources)
         self._warn_unless(solution.converged, "Their weights and bounds are still valid.")
         return solution
 
@@ -364,7 +378,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             "projection": lambda: nearest_points(solution, self.rows_, queries),
             "residual": lambda: solution.residuals,
         }
-        parts: list[Any] = [makers[output]() for output in self._outputs()]
+        parts: list[Any] = [makers[output]() for output in self._outputs]
         if len(parts) == 1:
             return parts[0]
         if any(map(sparse.issparse, parts)):
@@ -378,6 +392,20 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         moments = self.rows_.map_rows(measure) if self._is_sharded() else [measure(self.rows_)]
         total, squares = (np.sum(each, axis=0) for each in zip(*moments, strict=True))
         return unit * np.sqrt(2 * (squares - total @ total / n) / (n - 1))
+
+
+def _as_tuple(output: Any) -> tuple[str, ...]:
+    return tuple(output) if isinstance(output, tuple | list) else (output,)
+
+
+def _mixed(queries: Array) -> Array:
+    """Give as many points as there are queries, with their mean and covariance."""
+    rng = np.random.default_rng(0)
+    mean = queries.mean(axis=0, dtype=np.float64)
+    a, b, c, d = (rng.permutation(len(queries)) for _ in range(4))
+    mixed = np.subtract(queries[a], queries[c], dtype=np.float64)
+    mixed += np.subtract(queries[b], queries[d], dtype=np.float64)
+    return mean + mixed / 2
 
 
 def _moments(X: Array, origin: Array, unit: float) -> tuple[Array, float]:

@@ -1,13 +1,12 @@
 """Keeping the training rows: as a copy, or as a reference to a file too large to copy."""
 
 import hashlib
-import mmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 
+from .._maps import mapped_file, not_in_place, oversized_map
 from .._typing import Array
 
 # Where the rows are: "path", "offset", "shape", "dtype", and their "sha256".
@@ -16,16 +15,11 @@ RowFile = dict[str, Any]
 
 def keep_rows(rows: Array) -> tuple[Array, RowFile | None]:
     """Give rows that the user's later edits cannot reach, and their file if they stay in it."""
-    limit = get_config()["working_memory"]
-    source = _mapped_file(rows) if rows.nbytes > limit * 2**20 else None
+    source = oversized_map(rows)
     if source is None:
         return np.array(rows, order="C"), None
     if source.mode != "r" or not rows.flags.c_contiguous:
-        raise ValueError(
-            f"X is a memory map of {rows.nbytes / 2**20:,.0f} MiB, more than scikit-learn's "
-            f"working_memory of {limit:,} MiB, so it is read in place. For that it must be "
-            "opened with mode='r' and be C-contiguous. To copy it instead, pass np.array(X)."
-        )
+        raise not_in_place(rows, "X", "be opened with mode='r' and be C-contiguous")
     return rows, {
         "path": str(source.filename),
         "offset": source.offset + rows.ctypes.data - source.ctypes.data,
@@ -35,27 +29,38 @@ def keep_rows(rows: Array) -> tuple[Array, RowFile | None]:
     }
 
 
+def store_rows(rows: Array, file: RowFile) -> tuple[Array | None, RowFile | None]:
+    """Give what a pickle needs of mapped rows: their file if it has them, or else a copy."""
+    if _map(file) is not None:
+        return None, file
+    # A map outlives the name of its file, but reading past the end of that kills the process.
+    source: Any = mapped_file(rows)
+    if source.base.size() >= file["offset"] + rows.nbytes and _digest(rows) == file["sha256"]:
+        return np.array(rows), None
+    raise ValueError(
+        f"The rows in {file['path']} have changed since this estimator was fitted on them, so "
+        "it cannot be stored. Restore the file, or refit."
+    )
+
+
 def reopen_rows(file: RowFile) -> Array:
     """Map the rows again, and make sure that they are the same."""
+    if (rows := _map(file)) is not None:
+        return rows
     path = Path(file["path"])
     problem = f"This estimator was fitted on rows in {path}, which its pickle does not hold"
     if not path.exists():
         raise FileNotFoundError(f"{problem}, and the file is gone. Put it back, or refit.")
-    size = int(np.prod(file["shape"])) * np.dtype(file["dtype"]).itemsize
-    if path.stat().st_size >= file["offset"] + size:
-        rows = np.asarray(np.memmap(path, file["dtype"], "r", file["offset"], file["shape"]))
-        if _digest(rows) == file["sha256"]:
-            return rows
     raise ValueError(f"{problem}, and they have changed. Restore the file, or refit.")
 
 
-def _mapped_file(array: Any) -> np.memmap | None:
-    """Find the map of a named file of which an array is a view."""
-    while isinstance(array, np.ndarray):
-        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
-            return array if array.filename else None
-        array = array.base
-    return None
+def _map(file: RowFile) -> Array | None:
+    """Give the rows, if the file still has them."""
+    path, size = Path(file["path"]), np.prod(file["shape"]) * np.dtype(file["dtype"]).itemsize
+    if not path.exists() or path.stat().st_size < file["offset"] + size:
+        return None
+    rows = np.memmap(path, file["dtype"], "r", file["offset"], file["shape"])
+    return rows if _digest(rows) == file["sha256"] else None
 
 
 def _digest(rows: Array) -> str:

@@ -2,42 +2,40 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_consistent_length
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._distances import distinct_rows, measurable
+from .._base import Estimator, atomic_fit, read_only
+from .._containers import Precision
+from .._distances import distinct_rows
+from .._engine.hull import precision as dtype_precision
 from .._typing import Array, Data
-from .._validation import check_labels, check_rows, require_target
+from .._validation import Samples, check_labels, check_samples, check_targets
 
 # Larger blocks are no faster.
 _LARGEST_BLOCK_MIB = 128
 
 
-class BaseInterpolator(BaseEstimator, ABC):
+class BaseInterpolator(Estimator, ABC):
     """Predict by weighting the values at the distinct training rows, the sites.
 
-    A family supplies `_build_index` and `_weights`, and may override `_resolve_options`
-    and `_blocks`. A mixin below supplies the values.
+    A family supplies `_build`, which makes the ``_index`` of ``sites_``, and `_weights`. It
+    may override `_blocks`. A mixin below supplies the values.
     """
 
     values_: Array | sparse.csr_array
+    _precision: Precision
+    _caches = ("_index",)
 
     @abstractmethod
-    def _build_index(self) -> Any:
-        """Give what `_weights` needs of ``sites_``: it is ``_index``, and not pickled."""
-
-    @abstractmethod
-    def _weights(self, queries: Array) -> Array | sparse.csr_array:
+    def _weights(self, queries: Samples) -> Array | sparse.csr_array:
         """Give (n_queries, n_sites) weights; an empty sparse row predicts NaN."""
-
-    def _resolve_options(self, n_features: int) -> None:
-        """Check the options, and record those that depend on the data."""
 
     def _blocks(self, n_queries: int) -> Iterable[slice]:
         """Divide the queries among calls of `_weights`."""
@@ -45,14 +43,12 @@ class BaseInterpolator(BaseEstimator, ABC):
 
     def _fit_sites(self, X: Data, y: Array) -> Array:
         """Find the sites, and give the first training row at each."""
-        self.__dict__.pop("values_", None)  # The last fit must not outlive a failed one.
-        rows = measurable(check_rows(self, X, reset=True))
+        rows, self._precision = check_samples(self, X, reset=True)
         check_consistent_length(rows, y)
-        self._resolve_options(rows.shape[1])
         # Sites are sorted by value, so no tie is ever settled by the order of the rows.
         first_rows, self.row_sites_ = distinct_rows(rows)
-        self.sites_ = rows[first_rows]
-        self._index = self._build_index()
+        self.sites_ = read_only(rows[first_rows])
+        self._build()
         return first_rows
 
     def _site_means(self) -> sparse.csr_array:
@@ -62,10 +58,11 @@ class BaseInterpolator(BaseEstimator, ABC):
         return sparse.csr_array((shares, (sites, np.arange(len(sites)))))
 
     def _interpolate(self, X: Data) -> Array:
-        queries = measurable(check_rows(self, X, reset=False))
+        queries, precision = check_samples(self, X, reset=False)
         values = np.empty((len(queries), *self.values_.shape[1:]))
         for block in self._blocks(len(queries)):
-            values[block] = self._weighted_values(self._weights(queries[block]))
+            weights = self._weights(Samples(queries[block], precision))
+            values[block] = self._weighted_values(weights)
         return values
 
     def _weighted_values(self, weights: Array | sparse.csr_array) -> Array:
@@ -74,28 +71,16 @@ class BaseInterpolator(BaseEstimator, ABC):
             values[np.diff(weights.indptr) == 0] = np.nan
         return values
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "values_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.three_d_array = True
-        return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {name: value for name, value in state.items() if name != "_index"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "sites_" in state:
-            self._index = self._build_index()
+    def _migrate(self) -> None:
+        super()._migrate()
+        if self.__sklearn_is_fitted__():
+            self._precision = dtype_precision(self.sites_.dtype)
 
 
 class InterpolatingRegressorMixin(MultiOutputMixin, RegressorMixin, BaseInterpolator):
     """Interpolate the mean target of each site."""
 
+    @atomic_fit
     def fit(self, X: Data, y: Data) -> Self:
         """Store the distinct rows of ``X`` and the mean target at each.
 
@@ -111,8 +96,7 @@ class InterpolatingRegressorMixin(MultiOutputMixin, RegressorMixin, BaseInterpol
         self
             The fitted regressor.
         """
-        require_target(self, y)
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        y = check_targets(self, y)
         first = y[self._fit_sites(X, y)]
         # Averaging differences keeps a target exact when its duplicates agree.
         self.values_ = first + self._site_means() @ (y - first[self.row_sites_])
@@ -138,6 +122,7 @@ class InterpolatingRegressorMixin(MultiOutputMixin, RegressorMixin, BaseInterpol
 class InterpolatingClassifierMixin(ClassifierMixin, BaseInterpolator):
     """Interpolate the share of each class at each site."""
 
+    @atomic_fit
     def fit(self, X: Data, y: Data) -> Self:
         """Store the distinct rows of ``X`` and the share of each class at each.
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from .._distances import DistanceScan
+from .._distances import DistanceScan, measurable
 from .._typing import Array
+from .._validation import Samples
 from ._base import (
     BaseInterpolator,
     InterpolatingClassifierMixin,
@@ -14,15 +15,16 @@ from ._weights import singular_weights
 
 
 class _HilbertKernel(BaseInterpolator):
-    def _build_index(self) -> DistanceScan:
-        return DistanceScan(self.sites_)
+    def _build(self) -> None:
+        self._index = DistanceScan(measurable(self.sites_))
 
     def _blocks(self, n_queries: int) -> Iterable[slice]:
         # A product with sparse values copies the weights.
         return memory_blocks(n_queries, 2 * sum(self.sites_.shape))
 
-    def _weights(self, queries: Array) -> Array:
-        return singular_weights(self._index.distances(queries), self.sites_.shape[1])
+    def _weights(self, queries: Samples) -> Array:
+        distances = self._index.distances(measurable(queries.rows))
+        return singular_weights(distances, self.sites_.shape[1])
 
 
 class HilbertKernelRegressor(InterpolatingRegressorMixin, _HilbertKernel):

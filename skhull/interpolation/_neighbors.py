@@ -5,8 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
+from .._distances import measurable
 from .._options import check_choice, check_integer, check_real
-from .._typing import Array
+from .._typing import Array, Data
+from .._validation import Samples
 from ._base import (
     BaseInterpolator,
     InterpolatingClassifierMixin,
@@ -22,29 +24,33 @@ class _InterpolatingNeighbors(BaseInterpolator):
         self.n_neighbors = n_neighbors
         self.power = power
 
-    def _resolve_options(self, n_features: int) -> None:
+    def _check_options(self) -> None:
         check_integer(self.n_neighbors, "n_neighbors")
         if isinstance(self.power, str):
             check_choice(self.power, "power", ["auto"])
-            self.power_ = min(2.0, n_features / 4)
         else:
             check_real(self.power, "power", closed="neither")
-            self.power_ = float(self.power)
 
-    def _build_index(self) -> NeighborSearch:
-        return NeighborSearch(self.sites_, self.n_neighbors)
+    def _fit_sites(self, X: Data, y: Array) -> Array:
+        first_rows = super()._fit_sites(X, y)
+        is_auto = self.power == "auto"
+        self.power_ = min(2.0, self.n_features_in_ / 4) if is_auto else float(self.power)
+        return first_rows
+
+    def _build(self) -> None:
+        self._index = NeighborSearch(measurable(self.sites_), self._options.n_neighbors)
 
     def _blocks(self, n_queries: int) -> Iterable[slice]:
         floats_per_query = 3 * self.sites_.shape[1] + 8 * self._index.n_neighbors
         return memory_blocks(n_queries, floats_per_query)
 
-    def _weights(self, queries: Array) -> sparse.csr_array:
-        distances, indices = self._index.nearest(queries)
+    def _weights(self, queries: Samples) -> sparse.csr_array:
+        distances, indices = self._index.nearest(measurable(queries.rows))
         weights = singular_weights(distances, self.power_)
         starts = np.arange(0, weights.size + 1, weights.shape[1])
         return sparse.csr_array(
             (weights.ravel(), indices.ravel(), starts),
-            shape=(len(queries), len(self.sites_)),
+            shape=(len(weights), len(self.sites_)),
         )
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from .._engine import Hull, Problem, Resources, separate, solve
+from .._engine import Hull, Problem, separate, solve
+from .._engine.solve import weight_matrix
 from .._options import check_choice
+from .._resources import UNDECIDED, ResourcesMixin
 from .._typing import Array, Data
-from .._validation import check_rows
-from ..hull._base import EngineOptionsMixin
-from ..hull._membership import UNDECIDED
+from .._validation import Samples, check_samples
 from ._base import (
     BaseInterpolator,
     InterpolatingClassifierMixin,
@@ -16,7 +16,7 @@ from ._base import (
 )
 
 
-class _BaseSimplicial(EngineOptionsMixin, BaseInterpolator):
+class _BaseSimplicial(ResourcesMixin, BaseInterpolator):
     _outside_choices: tuple[str, ...] = ("project", "nearest", "raise")
 
     def __init__(
@@ -48,20 +48,20 @@ class _BaseSimplicial(EngineOptionsMixin, BaseInterpolator):
             Weights on the training rows; duplicates share theirs equally. With
             ``outside="nan"``, a query outside has an empty row.
         """
-        return self._weights(check_rows(self, X, reset=False)) @ self._site_means()
+        weights = self._weights(check_samples(self, X, reset=False)) @ self._site_means()
+        sizes = np.diff(weights.indptr)
+        return weight_matrix(sizes, weights.indices, weights.data, len(self.row_sites_))
 
-    def _resolve_options(self, n_features: int) -> None:
+    def _check_options(self) -> None:
         check_choice(self.outside, "outside", self._outside_choices)
-        self._check_engine_options()
 
-    def _build_index(self) -> Hull:
-        return Hull(self.sites_)
+    def _build(self) -> None:
+        self._index = Hull(self.sites_)
 
-    def _weights(self, queries: Array) -> sparse.csr_array:
-        self._resolve_options(queries.shape[1])
-        inside = self._inside(queries)
+    def _weights(self, samples: Samples) -> sparse.csr_array:
+        queries, inside = samples.rows, self._inside(samples)
         problems = [(inside, Problem(most_local=True))]
-        if self.outside == "nearest":
+        if self._options.outside == "nearest":
             problems += [(~inside, Problem(n_neighbors=1))]
 
         parts, converged = [], np.ones(len(queries), bool)
@@ -73,19 +73,20 @@ class _BaseSimplicial(EngineOptionsMixin, BaseInterpolator):
         self._warn_unless(converged, "Their simplices may not be the nearest or Delaunay.")
         if inside.all():
             return parts[0]
-        if self.outside == "nan":
+        if self._options.outside == "nan":
             parts.append(sparse.csr_array((np.sum(~inside), len(self.sites_))))
         positions = np.argsort(np.argsort(~inside, kind="stable"))
         return sparse.vstack(parts, format="csr")[positions]
 
-    def _inside(self, queries: Array) -> Array:
+    def _inside(self, samples: Samples) -> Array:
         """Tell which queries are to be projected."""
-        if self.outside == "project":
+        queries, precision = samples.rows, samples.coarser(self._precision)
+        if self._options.outside == "project":
             return np.ones(len(queries), bool)
-        resources = Resources(self.max_steps, self.n_jobs, self.device)
-        verdict = separate(self._index.standardised, queries, resources)
+        resources = self._quiet_resources()
+        verdict = separate(self._index.standardised, queries, resources, precision=precision)
         self._warn_unless(verdict.converged, UNDECIDED)
-        if self.outside == "raise" and not verdict.inside.all():
+        if self._options.outside == "raise" and not verdict.inside.all():
             outside = np.flatnonzero(~verdict.inside)
             raise ValueError(
                 f"{len(outside)} of {len(queries)} queries are outside the hull of the "

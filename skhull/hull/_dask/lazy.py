@@ -1,45 +1,64 @@
 """Answering Dask queries lazily, block by block."""
 
+import inspect
+import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import wraps
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from sklearn import get_config
 
+from ..._base import Method
 from ..._typing import Data
-from ..._validation import check_rows
-from .arrays import blank_sample, current_client, sample_blocks
+from ..._validation import Samples, check_rows
+from .arrays import blank_sample, is_dask, sample_blocks
 
 
-def answer_lazily(estimator: Any, method: str, X: Data) -> Any:
-    """Give what a method that takes validated rows would, with Dask arrays for its arrays."""
+def blockwise(method: Method) -> Method:
+    """Let a hull estimator's ``method(X)`` give Dask arrays for Dask queries."""
+    # Tasks find the method by its name, since pickle cannot store what a decorator hides.
+    name = f"{method.__module__}:{method.__qualname__}"
+
+    @wraps(method)
+    def answer(self: Any, X: Data) -> Any:
+        # With sharded rows each query goes to every worker, so they are gathered instead.
+        if not is_dask(X) or self._is_sharded():
+            return method(self, X)
+        lazy = _answer_lazily(self, name, X)
+        is_framed = method.__name__ == "transform" and _transform_output(self) != "default"
+        return lazy.compute() if is_framed else lazy
+
+    return cast(Method, answer)
+
+
+def _transform_output(estimator: Any) -> str:
+    """Give what ``set_output`` asks for. A pandas or polars frame cannot be lazy."""
+    chosen = getattr(estimator, "_sklearn_output_config", {})
+    return chosen.get("transform", get_config()["transform_output"])
+
+
+def _answer_lazily(estimator: Any, method: str, X: Data) -> Any:
     from dask import delayed
 
+    check_rows(estimator, blank_sample(X), reset=False)
+    estimator._check_resources()
+    snapshot = estimator._twin()  # A later refit cannot reach it.
+    snapshot.verbose = False
     # The answer to no queries shows the shapes and dtypes of all answers.
-    no_queries = check_rows(estimator, blank_sample(X), reset=False)[:0]
-    snapshot = _snapshot(estimator)
-    template = getattr(snapshot, method)(no_queries)
-    # Either way the model is one key, on which all blocks depend.
-    if client := current_client():
-        model = client.scatter(snapshot, broadcast=True, hash=False)
-    else:
-        model = delayed(snapshot, traverse=False)
+    template = _answer(snapshot, method, np.empty(0))
+    # The model is one key of the graph, so a worker that loses it can have it again.
+    model = delayed(snapshot, traverse=False)
     answers = [delayed(_answer)(model, method, block) for block in sample_blocks(X)]
     return _assemble(template, answers, X.chunks[0])
 
 
-def _snapshot(estimator: Any) -> Any:
-    """Share the fitted arrays with a silent twin, which a later refit cannot reach."""
-    twin = object.__new__(type(estimator))
-    vars(twin).update(vars(estimator), verbose=False)
-    return twin
-
-
 def _answer(estimator: Any, method: str, block: Data) -> Any:
     if not block.shape[0]:  # Filtering a Dask array can leave chunks empty.
-        return getattr(estimator, method)(np.empty((0, estimator.n_features_in_)))
-    return getattr(estimator, method)(check_rows(estimator, block, reset=False))
+        block = Samples(np.empty((0, estimator.n_features_in_)), estimator._precision)
+    return inspect.unwrap(pkgutil.resolve_name(method))(estimator, block)
 
 
 def _assemble(template: Any, answers: Sequence[Any], sizes: Sequence[float]) -> Any:

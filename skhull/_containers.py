@@ -1,0 +1,215 @@
+"""Reading arrays, lists, tensors and tables as NumPy arrays, with their precision.
+
+Precision is the machine epsilon of the type that values came in, which the dtype that they
+are stored in may not show: bfloat16 is stored as float32, and a table's columns share one.
+"""
+
+import sys
+from datetime import date, time, timedelta
+from numbers import Number
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.utils import check_array
+
+from ._engine.hull import precision as dtype_precision
+from ._maps import not_in_place, oversized_map
+from ._typing import Array, Data
+
+# One machine epsilon for all columns, or one for each.
+Precision = float | Array
+
+# These are kept as they are, so that a large set is never widened. Others become float64.
+_NARROW_DTYPES = (np.float32, np.float16, np.uint8)
+_EXACT = dtype_precision(np.dtype(np.float64))
+_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+_CHECKED_AT_ONCE = 2**16
+
+
+def is_table(data: Data) -> bool:
+    return not isinstance(data, np.ndarray) and nw.dependencies.is_into_dataframe(data)
+
+
+def read_numbers(data: Data, name: str, *, ensure_2d: bool = True) -> tuple[Array, Precision]:
+    """Give finite numbers as a dense array of a dtype that the kernels read.
+
+    It may share memory with ``data``. Errors call that ``name``.
+    """
+    if is_table(data):
+        table = nw.from_native(data, eager_only=True)
+        values, precision = _read_table(table, name)
+    else:
+        table, (values, precision) = None, read_array(data, name)
+    values = check_array(
+        values,
+        accept_sparse="csr",
+        dtype=None,
+        ensure_all_finite=False,
+        ensure_2d=ensure_2d,
+        allow_nd=True,
+        input_name=name,
+    )
+    if sparse.issparse(values):
+        values = _densify(values, name)
+    columns = None if table is None else table.columns
+    values = _as_numbers(values, name, columns)
+    _check_finite(values, name, columns)
+    return values, precision
+
+
+def read_array(data: Data, name: str) -> tuple[Array, float]:
+    """Give values of any type as an array, with their coarsest precision.
+
+    A sparse matrix stays as it is.
+    """
+    data, precision = _unwrap(data, name)
+    array = data if sparse.issparse(data) else np.asarray(data)
+    if array.dtype.kind in "SU" and isinstance(data, list | tuple):
+        # Beside text, NumPy has turned numbers and NaN into text too.
+        objects = np.asarray(data, dtype=object)
+        if not all(isinstance(value, str | bytes) for value in objects.flat):
+            array = objects
+    return array, max(precision, dtype_precision(array.dtype))
+
+
+def is_missing(value: Any) -> bool:
+    """Tell whether a value is None, NaN, NaT or pandas' NA."""
+    pandas = sys.modules.get("pandas")
+    if value is None or (pandas and value is pandas.NA):
+        return True
+    return isinstance(value, (Number, *_TIMES)) and value != value
+
+
+def _unwrap(data: Data, name: str) -> tuple[Data, float]:
+    """Replace all that ``np.asarray`` would misread, and give the coarsest precision seen."""
+    if isinstance(data, np.ndarray):
+        if np.ma.is_masked(data):
+            raise ValueError(f"{name} has masked values. Fill or drop them first.")
+        return data, dtype_precision(data.dtype)
+    if isinstance(data, list | tuple):
+        if all(map(_is_scalar_type, set(map(type, data)))):
+            return data, _EXACT
+        parts, precisions = zip(*(_unwrap(part, name) for part in data), strict=True)
+        return parts, max(precisions)
+    torch = sys.modules.get("torch")  # Without it there are no tensors.
+    if torch and isinstance(data, torch.Tensor):
+        data = data.detach().to_dense()
+        if not data.is_floating_point():
+            return data.numpy(force=True), _EXACT
+        is_in_numpy = data.dtype in (torch.float16, torch.float32, torch.float64)
+        precision = torch.finfo(data.dtype).eps
+        return (data if is_in_numpy else data.float()).numpy(force=True), precision
+    if nw.dependencies.is_into_series(data):
+        return _unwrap(nw.from_native(data, series_only=True).to_numpy(), name)
+    return data, _EXACT
+
+
+def _is_scalar_type(kind: type) -> bool:
+    return issubclass(kind, Number | str | np.generic)
+
+
+def _read_table(table: nw.DataFrame[Any], name: str) -> tuple[Array, Precision]:
+    """Join the columns in the narrow dtype that some of them have, if all the others fit it."""
+    dtypes = set(table.schema.dtypes())
+    if len(dtypes) <= 1 and all(dtype.is_numeric() for dtype in dtypes):
+        return read_array(table.to_numpy(), name)
+
+    columns = []
+    for series in table.iter_columns():
+        values = series.to_numpy()
+        if values.ndim > 1:
+            raise ValueError(f"Column {series.name!r} of {name} holds arrays, not numbers.")
+        columns.append(_as_numbers(values[:, None], name, [series.name]))
+    narrow = {column.dtype for column in columns if column.dtype in _NARROW_DTYPES}
+    dtype = np.result_type(*narrow or [np.float64])
+    if not all(_fits(column, dtype) for column in columns):
+        dtype = np.dtype(np.float64)
+    precision = np.array([dtype_precision(column.dtype) for column in columns])
+    values = np.concatenate([column.T for column in columns], dtype=dtype, casting="unsafe").T
+    return values, precision if np.ptp(precision) else float(precision[0])
+
+
+def _fits(values: Array, dtype: np.dtype) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return values.dtype == dtype or np.array_equal(values.astype(dtype), values)
+
+
+def _kept_dtype(dtype: np.dtype) -> np.dtype:
+    return np.dtype(dtype.type if dtype.type in _NARROW_DTYPES else np.float64)
+
+
+def _densify(matrix: sparse.csr_array, name: str) -> Array:
+    dtype = _kept_dtype(matrix.dtype)
+    needed = np.prod(matrix.shape, dtype=float) * dtype.itemsize / 2**20
+    allowed = get_config()["working_memory"]
+    if needed > allowed:
+        raise ValueError(
+            f"Sparse {name} of shape {matrix.shape} must be made dense, which takes "
+            f"{needed:,.0f} MiB, more than scikit-learn's working_memory of {allowed:,} "
+            "MiB. Reduce its columns (with TruncatedSVD, say), or raise the limit with "
+            "sklearn.set_config."
+        )
+    return matrix.astype(dtype, copy=False).toarray()
+
+
+def _as_numbers(values: Array, name: str, columns: list[Any] | None) -> Array:
+    """Convert to a dtype that is kept. NumPy would read digits and dates as numbers too."""
+    dtype = _kept_dtype(values.dtype)
+    if values.dtype == dtype:
+        return values
+    if oversized_map(values) is not None:
+        requirement = f"hold uint8, float16, float32 or float64, not {values.dtype}"
+        raise not_in_place(values, name, f"{requirement}, in this machine's byte order")
+    if values.dtype.kind not in "biuf":
+        strange = {kind for kind in set(map(type, values.flat)) if not _is_real_type(kind)}
+        if strange:
+            position = next(k for k, value in enumerate(values.flat) if type(value) in strange)
+            raise _not_a_number(values.flat[position], _place(values, position, name, columns))
+    return values.astype(dtype)
+
+
+def _is_real_type(kind: type) -> bool:
+    is_number = issubclass(kind, Number | np.bool_)
+    return is_number and not issubclass(kind, complex | np.complexfloating | np.timedelta64)
+
+
+def _not_a_number(value: Any, place: str) -> Exception:
+    if isinstance(value, _TIMES):
+        return ValueError(
+            f"{place} holds dates or times, such as {value}. Convert them to numbers, in the "
+            "same unit for training rows and queries."
+        )
+    if isinstance(value, str | bytes):
+        return ValueError(f"{place} holds text, such as {str(value)!r}. Encode or drop it.")
+    if is_missing(value):
+        return ValueError(f"{place} has a missing value, {value}. Like NaN, fill or drop it.")
+    # scikit-learn's checks look for the words with which float() would refuse.
+    return TypeError(
+        f"{place} holds a {type(value).__name__}. To be read as a float, an argument must be "
+        "a string or a real number."
+    )
+
+
+def _check_finite(values: Array, name: str, columns: list[Any] | None) -> None:
+    """Look a block at a time: scikit-learn's check allocates a mask of all of float16."""
+    if values.dtype.kind != "f" or get_config()["assume_finite"]:
+        return
+    step = 1 + _CHECKED_AT_ONCE * len(values) // (values.size or 1)
+    for start in range(0, len(values), step):
+        block = values[start : start + step]
+        if not (is_finite := np.isfinite(block)).all():
+            position = int(is_finite.argmin())
+            found = "NaN or a missing value" if np.isnan(block.flat[position]) else "infinity"
+            place = _place(block, position, name, columns)
+            raise ValueError(f"{place} contains {found}. Fill or drop it first.")
+
+
+def _place(values: Array, position: int, name: str, columns: list[Any] | None) -> str:
+    """Name the column of a flat position, or only the argument if it has no columns."""
+    if values.ndim != 2:
+        return f"Input {name}"
+    column = position % values.shape[1]
+    return f"Column {columns[column] if columns else column!r} of {name}"
