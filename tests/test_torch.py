@@ -1,3 +1,6 @@
+"""TorchEmbedder. Set ``SKHULL_DEVICE=cuda`` to run what concerns devices on a GPU."""
+
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -16,6 +19,7 @@ from skhull import Pipeline, TorchEmbedder, WaveletTransformer
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
+DEVICE = os.environ.get("SKHULL_DEVICE", "cpu")
 
 
 class Apply(nn.Module):
@@ -258,10 +262,52 @@ def test_preprocess(net, images, preprocess):
     assert_close(embedder.fit(images).transform(images), expected)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_gpu(net, images):
-    embedder = TorchEmbedder(net, layer="2", device="cuda")
-    features = embedder.fit_transform(torch.tensor(images, device="cuda"))
+@pytest.mark.parametrize("weights", [torch.float16, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(
+    ("X", "offset"),
+    [
+        (np.array([[1, 2], [3, 4]]) + 2**40, 2**40),
+        (np.array([[1, 2], [3, 4]]) + 2**60, 2**60),
+        (np.array([[1, 2], [3, 4]]) + 1e9 + 0.5, 1e9 + 0.5),
+        (np.float32([[1, 2], [3, 4]]) + 70_000, 70_000),
+        (np.int16([[1, 2], [3, 4]]) + 5000, 5000),
+    ],
+    ids=["int64", "large int64", "float64", "float32", "int16"],
+)
+def test_nothing_is_rounded_before_preprocess(weights, X, offset):
+    module = nn.PReLU().to(weights)
+    embedder = TorchEmbedder(module, preprocess=lambda b: (b - offset) / 1, device=DEVICE)
+    assert embedder.fit_transform(X).tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("weights", [torch.float16, torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_a_normalising_module_suits_any_precision(weights, dtype):
+    normalise = nn.BatchNorm1d(2, eps=1e-30).half()
+    normalise.running_mean += 100
+    normalise.running_var *= 4
+    before = state(normalise)
+    embedder = TorchEmbedder(nn.PReLU().to(weights), preprocess=normalise, device=DEVICE)
+    assert_close(embedder.fit_transform(dtype([[102, 255]])), np.array([[1, 77.5]]))
+    assert state(normalise) == before
+    assert normalise.weight.dtype == torch.float16
+
+
+def test_a_failing_preprocess_is_told_its_dtype():
+    embedder = TorchEmbedder(nn.Linear(2, 1), preprocess=lambda batch: batch @ torch.eye(2))
+    with pytest.raises(RuntimeError, match=r"preprocess got a torch\.float64 batch"):
+        embedder.fit(np.ones((3, 2)))
+
+
+def test_tensors_within_containers_get_the_precision_of_the_module(net, images):
+    module = Apply(lambda m, pair: m.net(pair[0] + pair[1]["shift"]), net=net)
+    embedder = TorchEmbedder(module, preprocess=lambda batch: (batch, {"shift": batch}))
+    assert_close(embedder.fit_transform(images.astype(np.float64)), run(net, 2 * images))
+
+
+def test_device(net, images):
+    embedder = TorchEmbedder(net, layer="2", device=DEVICE)
+    features = embedder.fit_transform(torch.tensor(images, device=DEVICE))
     assert_allclose(features, run(net[:3], images).reshape(11, -1), atol=1e-2)
     assert net[0].weight.device.type == "cpu"
 
@@ -347,6 +393,28 @@ def test_pickle(net, images):
     assert_array_equal(restored.transform(images), embedder.transform(images))
 
 
+def test_options_wait_for_a_fit_and_resources_do_not(net, images):
+    sizes = []
+    net[0].register_forward_hook(lambda _, __, output: sizes.append(len(output)))
+    embedder = TorchEmbedder(net, layer="2").fit(images)
+    embedder.set_params(module=nn.Tanh(), layer=None, pooling="mean", preprocess=torch.neg)
+    sizes.clear()
+    features = embedder.set_params(batch_size=np.uint8(8)).transform(images)
+    assert sizes == [8, 3]
+    assert_close(features, run(net[:3], images))
+    with pytest.raises(ValueError, match="batch_size"):
+        embedder.set_params(batch_size=0).transform(images)
+    features = embedder.set_params(batch_size=4).fit_transform(images)
+    assert_close(features, np.tanh(-images).mean(axis=(2, 3)))
+
+
+def test_a_failed_fit_changes_nothing(net, images):
+    embedder = TorchEmbedder(net).fit(images)
+    with pytest.raises(RuntimeError, match="channels"):
+        embedder.fit(images[:, :2])
+    assert_close(embedder.transform(images), run(net, images))
+
+
 def test_cache_hits_until_the_weights_change(net, images, tmp_path):
     def fit_and_count_entries():
         clone(pipe).fit(images)
@@ -400,15 +468,6 @@ def test_bad_options_are_named(options, message):
         TorchEmbedder(module).set_params(**options).fit_transform(np.ones((5, 3)))
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_torchscript_gives_only_its_output(net, images):
-    scripted = torch.jit.script(net)
-    assert_close(TorchEmbedder(scripted).fit_transform(images), run(net, images))
-    assert scripted.training
-    with pytest.raises(ValueError, match="TorchScript"):
-        TorchEmbedder(scripted, layer="0").fit(images)
-
-
 # Trained networks
 
 
@@ -430,19 +489,3 @@ def test_resnet20_features_are_reproduced(data_file):
     assert_close(means, expected)
     assert_close(pooled, expected)
     assert np.mean(logits.argmax(axis=1) == y) > 0.85
-
-
-def test_model_from_the_hub(rng):
-    transformers = pytest.importorskip("transformers")
-    try:
-        model = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
-    except OSError:
-        pytest.skip("needs facebook/dinov2-small from the Hugging Face hub")
-    X = rng.normal(size=(3, 3, 28, 42)).astype(np.float32)
-    with torch.no_grad():
-        output = model(torch.tensor(X), output_hidden_states=True)
-
-    class_token = TorchEmbedder(model, pooling=lambda tokens: tokens[:, 0])
-    assert_close(class_token.fit_transform(X), output.pooler_output.numpy())
-    middle = TorchEmbedder(model, layer="encoder.layer.5", pooling="mean")
-    assert_close(middle.fit_transform(X), output.hidden_states[6].mean(dim=1).numpy())

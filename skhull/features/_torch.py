@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
 
+from .._base import Transformer, atomic_fit
+from .._containers import read_array
 from .._options import check_choice, check_integer
 from .._typing import Array, Data
 from .._validation import check_rows
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from ._network import Network
 
 
-class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
     """Use what a PyTorch module computes, at any of its layers, as features.
 
     The module runs in evaluation mode, without gradients, and only as far as the last
@@ -34,7 +35,8 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     Parameters
     ----------
     module : torch.nn.Module
-        The network. The first axis of its input and outputs must count samples.
+        The network, which may be compiled, exported, scripted or quantised. The first axis
+        of its input and outputs must count samples.
 
     layer : str or list of str, default=None
         The layer to read, named as in ``module.named_modules()``, or several, whose
@@ -44,8 +46,11 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     pooling : "mean" or callable, default=None
         By default each output is flattened. ``"mean"`` averages over pixels, time steps
-        or tokens, leaving one number a channel. A function is applied to each output
-        tensor: ``lambda tokens: tokens[:, 0]`` takes a transformer's class token.
+        or tokens, leaving one number a channel, and leaves out the padding that an
+        ``attention_mask`` or ``src_key_padding_mask`` marks. A function is applied to each
+        output tensor: ``lambda tokens: tokens[:, 0]`` takes a transformer's class token.
+        One written as ``lambda tokens, mask: ...`` also gets a boolean tensor that is true
+        at real tokens, or None if the module has no mask.
 
     image_shape : tuple of int, default=None
         The shape into which flat rows are folded. Other input keeps its own shape.
@@ -55,9 +60,10 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         channels last. By default the module gets the batch as it is.
 
     preprocess : callable, default=None
-        Applied to each batch, once it is a tensor with the module's device and dtype
-        and its channels are moved. Values are not rescaled: pixels still run from 0 to
-        255. It returns the module's input, or a dict of keyword arguments.
+        Applied to each batch, once it is a tensor on the module's device and its channels
+        are moved. Values are neither rescaled nor rounded: the batch is float32 or float64,
+        or int64 for token ids. It returns the module's input, or a dict of keyword
+        arguments; floats among them then get the module's dtype.
 
     batch_size : int, default=256
         How many samples to run at once.
@@ -111,7 +117,7 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         module: torch.nn.Module,
         *,
         layer: str | Sequence[str | None] | None = None,
-        pooling: str | Callable[[torch.Tensor], torch.Tensor] | None = None,
+        pooling: str | Callable[..., torch.Tensor] | None = None,
         image_shape: Sequence[int] | None = None,
         channel_axis: int | None = None,
         preprocess: Callable[[torch.Tensor], Any] | None = None,
@@ -127,6 +133,7 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.batch_size = batch_size
         self.device = device
 
+    @atomic_fit
     def fit(self, X: Data, y: Data = None) -> Self:
         """Run two samples, to check the layers and count their features.
 
@@ -143,15 +150,11 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self : TorchEmbedder
             The fitted transformer.
         """
-        self._check_options()
         images = self._check_images(X, reset=True)
         network = self._network(images)
-        trial = images[: min(2, self.batch_size)]
         with network.evaluating():
-            axes = np.array(network.survey(trial))
-            parts = network.embed(trial, self.pooling, axes)
-        self.feature_axes_ = axes
-        self.layer_sizes_ = np.array([part.shape[1] for part in parts])
+            survey = network.survey(images[: min(2, self.batch_size)])
+        self.layer_sizes_, self.feature_axes_, self._masked_layers = survey
         return self
 
     def transform(self, X: Data) -> Array:
@@ -167,42 +170,48 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         ndarray of shape (n_samples, n_features_out)
             The features: float64 if the module works in float64, else float32.
         """
+        self._check_resources()
         images = self._check_images(X, reset=False)
         network = self._network(images)
+        batches = network.embed(
+            images, self.batch_size, self.feature_axes_, self._masked_layers
+        )
         with network.evaluating():
-            for start in range(0, len(images), self.batch_size):
-                batch = slice(start, start + self.batch_size)
-                parts = network.embed(images[batch], self.pooling, self.feature_axes_)
+            for rows, parts in batches:
                 self._check_sizes([part.shape[1] for part in parts])
-                if start == 0:
+                if rows.start == 0:
                     out = np.empty((len(images), self._n_features_out), parts[0].dtype)
-                np.concatenate(parts, axis=1, out=out[batch])
+                np.concatenate(parts, axis=1, out=out[rows])
         return out
 
     @property
     def _n_features_out(self) -> int:
         return int(self.layer_sizes_.sum())
 
-    @property
-    def _layers(self) -> Sequence[Any]:
-        return self.layer if isinstance(self.layer, list | tuple) else [self.layer]
-
     def _network(self, images: Array) -> Network:
         from ._network import Network
 
-        return Network(self.module, self._layers, self.preprocess, self.device, images)
+        return Network(
+            self._options.module,
+            images,
+            layers=_as_sequence(self._options.layer),
+            pooling=self._options.pooling,
+            preprocess=self._options.preprocess,
+            device=self.device,
+        )
 
     def _check_images(self, X: Data, *, reset: bool) -> Array:
-        from ._network import to_numpy
-
-        rows = check_rows(self, to_numpy(X), reset=reset)
+        rows = check_rows(self, X, reset=reset)
         if reset:
             self.image_shape_ = check_image_shape(self.image_shape, self.sample_shape_)
             self.channel_axis_ = check_channel_axis(self.channel_axis, self.image_shape_)
+        if self._options.preprocess is not None:
+            rows = _with_large_integers(rows, X)
         return as_images(rows, self.image_shape_, self.channel_axis_)
 
     def _check_options(self) -> None:
-        if not self._layers or not all(isinstance(n, str | None) for n in self._layers):
+        layers = _as_sequence(self.layer)
+        if not layers or not all(isinstance(name, str | None) for name in layers):
             raise TypeError(
                 f"layer must be a name, a list of names or None; got {self.layer!r}."
             )
@@ -210,6 +219,8 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             check_choice(self.pooling, "pooling, unless a function,", (None, "mean"))
         if not (self.preprocess is None or callable(self.preprocess)):
             raise TypeError(f"preprocess must be callable; got {self.preprocess!r}.")
+
+    def _check_resources(self) -> None:
         check_integer(self.batch_size, "batch_size")
 
     def _check_sizes(self, sizes: list[int]) -> None:
@@ -219,17 +230,31 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 "size must not depend on the batch; if the module has changed, fit again."
             )
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "layer_sizes_")
+    def _migrate(self) -> None:
+        super()._migrate()
+        if self.__sklearn_is_fitted__():
+            self._masked_layers = []
 
     def __sklearn_clone__(self) -> Self:
         # Copied weights cost memory, and hash anew, which defeats Pipeline(memory=...).
-        blank = copy(self).set_params(module=None, preprocess=None)
-        twin = BaseEstimator.__sklearn_clone__(blank)
-        return twin.set_params(module=self.module, preprocess=self.preprocess)
+        shared = {name: getattr(self, name) for name in ("module", "pooling", "preprocess")}
+        blank = self._twin().set_params(**dict.fromkeys(shared))
+        return BaseEstimator.__sklearn_clone__(blank).set_params(**shared)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = []  # The module's weights decide.
         return tags
+
+
+def _as_sequence(layer: Any) -> Sequence[Any]:
+    return layer if isinstance(layer, list | tuple) else [layer]
+
+
+def _with_large_integers(rows: Array, X: Data) -> Array:
+    """Go back to the int64 in ``X``, such as hashes or times, if float64 has rounded them."""
+    if rows.dtype == np.float64 and max(rows.max(), -rows.min()) >= 2**53:
+        values = read_array(X, "X")[0]
+        if isinstance(values, np.ndarray) and values.dtype == np.int64:
+            return values.reshape(rows.shape)
+    return rows

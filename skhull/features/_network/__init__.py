@@ -1,0 +1,8 @@
+"""Running a torch module and reading its layers, leaving no trace on it.
+
+This package imports torch, so it is itself imported on first use.
+"""
+
+from .network import Network
+
+__all__ = ["Network"]

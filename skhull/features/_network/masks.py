@@ -1,0 +1,77 @@
+"""Padding masks: finding one among a layer's arguments, and turning it to one sense.
+
+Everywhere else, a mask is a boolean (n_samples, n_tokens) tensor, true at real tokens.
+"""
+
+from collections.abc import Mapping
+from inspect import Parameter, signature
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# Hugging Face marks the real tokens; torch.nn marks the padding.
+MARKS_TOKENS = ("attention_mask", "decoder_attention_mask")
+MARKS_PADDING = ("src_key_padding_mask", "tgt_key_padding_mask", "key_padding_mask")
+
+
+def parameters_of(function: Any) -> list[Parameter]:
+    """List the parameters of a function or a module; none, if it is built in."""
+    try:
+        called = function.forward if isinstance(function, nn.Module) else function
+        return list(signature(called).parameters.values())
+    except (TypeError, ValueError):
+        return []
+
+
+def by_name(
+    layer: nn.Module, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Name the arguments of a call to ``layer``."""
+    names = [parameter.name for parameter in parameters_of(layer)]
+    return {**dict(zip(names, args, strict=False)), **kwargs}
+
+
+def mask_among(arguments: Mapping[str, Any], n_samples: int) -> Tensor | None:
+    """Give the padding mask, if there is just one and it describes the layer's own tokens."""
+    names = [
+        name
+        for name in MARKS_TOKENS + MARKS_PADDING
+        if _has_a_row_each(arguments.get(name), n_samples)
+    ]
+    attends_elsewhere = arguments.get("query") is not arguments.get("key")
+    if len(names) != 1 or attends_elsewhere:
+        return None
+    mask = arguments[names[0]]
+    if mask.shape[1:-1].numel() > 1:  # It marks pairs of tokens.
+        return None
+    mask = mask.flatten(1)
+    # Floats that are never positive are added to attention scores, so 0 keeps a token.
+    additive = mask.is_floating_point() and not (mask > 0).any()
+    return mask == 0 if additive or names[0] in MARKS_PADDING else mask != 0
+
+
+def refuse_unknown_masks(arguments: Mapping[str, Any], n_samples: int) -> None:
+    for name, value in arguments.items():
+        if name.endswith("mask") and _has_a_row_each(value, n_samples):
+            raise ValueError(
+                f"pooling='mean' cannot tell which tokens {name!r} marks as padding. Give the "
+                "module one attention_mask or src_key_padding_mask, of shape (n_samples, "
+                "n_tokens), or pool with a function."
+            )
+
+
+def repadded(nested: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Put zeros where a nested tensor has dropped its padding; give that, and its mask."""
+    samples = nested.unbind()
+    lengths = torch.tensor([len(sample) for sample in samples], device=nested.device)
+    n_tokens = int(lengths.max()) if mask is None else mask.shape[1]
+    mask = torch.arange(n_tokens, device=nested.device) < lengths[:, None]
+    tokens = torch.cat(samples)
+    padded = tokens.new_zeros(*mask.shape, *tokens.shape[1:])
+    padded[mask] = tokens
+    return padded, mask
+
+
+def _has_a_row_each(value: Any, n_samples: int) -> bool:
+    return isinstance(value, Tensor) and value.ndim > 1 and len(value) == n_samples
