@@ -5,6 +5,7 @@ are stored in may not show: bfloat16 is stored as float32, and a table's columns
 """
 
 import sys
+from collections import defaultdict
 from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any
@@ -29,8 +30,14 @@ _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 _CHECKED_AT_ONCE = 2**16
 
 
-def is_table(data: Data) -> bool:
-    return not isinstance(data, np.ndarray) and nw.dependencies.is_into_dataframe(data)
+def as_table(data: Data) -> nw.DataFrame[Any] | None:
+    """Give a table of any library in one form, and None for other data."""
+    if isinstance(data, np.ndarray):
+        return None
+    if (pyarrow := sys.modules.get("pyarrow")) and isinstance(data, pyarrow.RecordBatch):
+        data = pyarrow.table(data)
+    is_table = nw.dependencies.is_into_dataframe(data)
+    return nw.from_native(data, eager_only=True) if is_table else None
 
 
 def read_numbers(data: Data, name: str, *, ensure_2d: bool = True) -> tuple[Array, Precision]:
@@ -38,11 +45,8 @@ def read_numbers(data: Data, name: str, *, ensure_2d: bool = True) -> tuple[Arra
 
     It may share memory with ``data``. Errors call that ``name``.
     """
-    if is_table(data):
-        table = nw.from_native(data, eager_only=True)
-        values, precision = _read_table(table, name)
-    else:
-        table, (values, precision) = None, read_array(data, name)
+    table = as_table(data)
+    values, precision = read_array(data, name) if table is None else _read_table(table, name)
     values = check_array(
         values,
         accept_sparse="csr",
@@ -103,8 +107,18 @@ def _unwrap(data: Data, name: str) -> tuple[Data, float]:
         precision = torch.finfo(data.dtype).eps
         return (data if is_in_numpy else data.float()).numpy(force=True), precision
     if nw.dependencies.is_into_series(data):
-        return _unwrap(nw.from_native(data, series_only=True).to_numpy(), name)
+        return _unwrap(_read_series(nw.from_native(data, series_only=True)), name)
+    if (table := as_table(data)) is not None and table.shape[1] == 1:
+        return _unwrap(_read_series(table[:, 0])[:, None], name)
     return data, _EXACT
+
+
+def _read_series(series: nw.Series[Any]) -> Array:
+    values = series.to_numpy()
+    if series.dtype == nw.Categorical and series.null_count():
+        # PyArrow gives an arbitrary category for each of these.
+        return np.where(series.is_null().to_numpy(), np.array(None), values)
+    return values
 
 
 def _is_scalar_type(kind: type) -> bool:
@@ -113,23 +127,34 @@ def _is_scalar_type(kind: type) -> bool:
 
 def _read_table(table: nw.DataFrame[Any], name: str) -> tuple[Array, Precision]:
     """Join the columns in the narrow dtype that some of them have, if all the others fit it."""
-    dtypes = set(table.schema.dtypes())
-    if len(dtypes) <= 1 and all(dtype.is_numeric() for dtype in dtypes):
-        return read_array(table.to_numpy(), name)
+    alike = defaultdict(list)  # Converting a wide table column by column is slow.
+    for position, kind in enumerate(table.schema.dtypes()):
+        alike[kind if kind.is_numeric() else position].append(position)
+    parts = [table[:, each] for each in alike.values()] if len(alike) > 1 else [table]
+    blocks = [_read_alike(part, name) for part in parts]
+    if len(blocks) == 1:
+        return blocks[0], dtype_precision(blocks[0].dtype)
 
+    narrow = [block.dtype for block in blocks if block.dtype in _NARROW_DTYPES]
+    dtype = np.result_type(*narrow) if narrow else np.dtype(np.float64)
+    all_fit = all(_fits(block, dtype) for block in blocks)
+    values = np.empty(table.shape, dtype if all_fit else np.float64)
+    precision = np.empty(table.shape[1])
+    for positions, block in zip(alike.values(), blocks, strict=True):
+        values[:, positions], precision[positions] = block, dtype_precision(block.dtype)
+    return values, precision if np.ptp(precision) else float(precision[0])
+
+
+def _read_alike(table: nw.DataFrame[Any], name: str) -> Array:
+    """Read columns of one type: at once if their library gives numbers, else one by one."""
+    if table.shape[1] != 1 and (values := table.to_numpy()).dtype != object:
+        return _as_numbers(values, name, table.columns)
     columns = []
-    for series in table.iter_columns():
-        values = series.to_numpy()
-        if values.ndim > 1:
+    for series in map(table.get_column, table.columns):
+        if (values := _read_series(series)).ndim > 1:
             raise ValueError(f"Column {series.name!r} of {name} holds arrays, not numbers.")
         columns.append(_as_numbers(values[:, None], name, [series.name]))
-    narrow = {column.dtype for column in columns if column.dtype in _NARROW_DTYPES}
-    dtype = np.result_type(*narrow or [np.float64])
-    if not all(_fits(column, dtype) for column in columns):
-        dtype = np.dtype(np.float64)
-    precision = np.array([dtype_precision(column.dtype) for column in columns])
-    values = np.concatenate([column.T for column in columns], dtype=dtype, casting="unsafe").T
-    return values, precision if np.ptp(precision) else float(precision[0])
+    return np.hstack(columns)
 
 
 def _fits(values: Array, dtype: np.dtype) -> bool:

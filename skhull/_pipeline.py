@@ -1,9 +1,11 @@
 """A pipeline that names its own steps and knows the hull methods."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 from sklearn import pipeline
+from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -39,13 +41,38 @@ def _forwarded(name: str) -> Any:
     return available_if(_last_step_has(name))(method)
 
 
+def _all_or_nothing(name: str) -> Any:
+    """Make scikit-learn's method of this name leave the steps as they were if it fails."""
+
+    def method(self: "Pipeline", X: Data, y: Data = None, **params: Any) -> Any:
+        with _restored_on_failure(self):
+            return getattr(super(Pipeline, self), name)(X, y, **params)
+
+    method.__name__, method.__qualname__ = name, f"Pipeline.{name}"
+    method.__doc__ = getattr(pipeline.Pipeline, name).__doc__
+    return available_if(lambda self: hasattr(super(Pipeline, self), name))(method)
+
+
+@contextmanager
+def _restored_on_failure(pipe: "Pipeline") -> Iterator[None]:
+    """A last step keeps its old fit if a refit fails, so the steps before it must too."""
+    parts = [pipe, *pipe.get_params().values()]
+    states = [(part, part.__dict__.copy()) for part in parts if isinstance(part, BaseEstimator)]
+    try:
+        yield
+    except BaseException:
+        for part, state in states:
+            part.__dict__ = state
+        raise
+
+
 class Pipeline(pipeline.Pipeline):
     """Chain transformers and a final estimator, hull methods included.
 
-    This is :class:`sklearn.pipeline.Pipeline` with two additions. Steps need no names,
-    and ``project``, ``contains``, ``separate``, ``weights``, ``p_values`` and ``report``
-    reach the last step, if it has them. Their results are in the space that the last
-    step sees.
+    This is :class:`sklearn.pipeline.Pipeline` with three additions. Steps need no names.
+    A fit that fails leaves every step as it was. And ``project``, ``contains``, ``separate``,
+    ``weights``, ``p_values`` and ``report`` reach the last step, if it has them; their
+    results are in the space that the last step sees.
 
     Parameters
     ----------
@@ -129,6 +156,10 @@ class Pipeline(pipeline.Pipeline):
             check_is_fitted(self)
             return self[-1].project(**params)
         return self._forward("project", X, params)
+
+    fit = _all_or_nothing("fit")
+    fit_transform = _all_or_nothing("fit_transform")
+    fit_predict = _all_or_nothing("fit_predict")
 
     contains = _forwarded("contains")
     separate = _forwarded("separate")

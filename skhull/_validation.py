@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from ._containers import Precision, is_missing, is_table, read_array, read_numbers
+from ._containers import Precision, as_table, is_missing, read_array, read_numbers
 from ._typing import Array, Data
 
 
@@ -33,9 +33,9 @@ def check_samples(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples:
         return X
     if not reset:
         check_is_fitted(estimator)
-    if has_names := is_table(X):
+    if (table := as_table(X)) is not None:
         # Names first: a frame with the wrong columns has often been filled with NaN.
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        validate_data(estimator, table.to_native(), reset=reset, skip_check_array=True)
     rows, precision = read_numbers(X, "X")
     sample_shape = rows.shape[1:]
     if reset:
@@ -47,7 +47,7 @@ def check_samples(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples:
         )
     if rows.ndim > 2:
         rows = check_array(rows.reshape(len(rows), -1), dtype=None, ensure_all_finite=False)
-    if not has_names:
+    if table is None:
         validate_data(estimator, rows, reset=reset, skip_check_array=True)
     return Samples(rows, precision)
 
@@ -107,6 +107,8 @@ def refuse_groups(groups: Data) -> None:
 def read_labels(labels: Data, name: str) -> Array:
     """Give labels of any type that can be sorted, none of which may be missing."""
     labels = read_array(labels, name)[0]
+    if labels.dtype.kind == "T":  # scikit-learn cannot read NumPy's strings of any length.
+        labels = labels.astype(object)
     if labels.dtype.kind == "O":
         has_gaps = any(map(is_missing, labels.flat))
     else:

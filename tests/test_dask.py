@@ -228,6 +228,40 @@ def test_the_graph_holds_the_model_once(client, data):
     assert lazy.compute().shape == (30, 1)
 
 
+def test_lazy_answers_outlive_workers_and_clients(data):
+    X, Q = data
+    model, queries = ConvexHullProjector().fit(X), da.from_array(Q, chunks=8)
+    expected, options = model.transform(Q), {"processes": False, "protocol": "inproc://"}
+    with (
+        distributed.LocalCluster(n_workers=0, dashboard_address=None, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        lazy = model.transform(queries)
+        assert_allclose(lazy.compute(scheduler="threads"), expected)
+        for _ in range(2):  # The second worker has nothing of the first.
+            cluster.scale(1)
+            assert_allclose(client.compute(lazy).result(timeout=60), expected)
+            cluster.scale(0)
+            cluster.sync(cluster._correct_state)
+    assert_allclose(lazy.compute(), expected)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("estimator", [ConvexHullProjector, HullDistanceClassifier])
+def test_dask_queries_give_the_frames_that_are_asked_for(estimator, library, data):
+    X, Q = data
+    model, queries = estimator().fit(X, X[:, 0] > 0), da.from_array(Q, chunks=8)
+    expected = model.transform(Q)
+    with config_context(transform_output=library):
+        frames = [model.transform(queries)]
+    frames += [model.set_output(transform=library).transform(queries)]
+    for frame in frames:
+        assert isinstance(frame, sys.modules[library].DataFrame)
+        assert list(frame.columns) == list(model.get_feature_names_out())
+        assert_allclose(frame.to_numpy(), expected)
+    assert isinstance(model.set_output(transform="default").transform(queries), da.Array)
+
+
 def test_dask_is_not_imported_for_other_data():
     code = (
         "import sys, skhull; skhull.HullMembership().fit([[0]]); print('dask' in sys.modules)"

@@ -2,11 +2,16 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
@@ -251,3 +256,47 @@ def test_boundary_needs_two_columns():
 def test_import_needs_no_matplotlib():
     code = "import sys, skhull.inspection; assert 'matplotlib' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("display", [*IMAGE_DISPLAYS, HullDistanceDisplay])
+def test_frozen_estimators(display, images):
+    train, test = images
+    pipe = Pipeline([WaveletTransformer(), ConvexHullProjector()]).fit(train)
+    field = "weights" if display is SupportDisplay else "distances"
+    expected = getattr(display.from_estimator(pipe, test[:1]), field)
+    for frozen in (FrozenEstimator(pipe), Pipeline([FrozenEstimator(step) for step in pipe])):
+        assert_array_equal(getattr(display.from_estimator(frozen, test[:1]), field), expected)
+
+
+def arrow_table(X):
+    return pa.table(list(X.T), names=[f"x{k}" for k in range(X.shape[1])])
+
+
+def tracked_tensor(X):
+    return torch.tensor(X, dtype=torch.bfloat16, requires_grad=True)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [pd.DataFrame, pl.DataFrame, arrow_table, tracked_tensor, lambda X: [*tracked_tensor(X)]],
+)
+def test_any_container_is_drawn(convert):
+    X = load_digits().data[:46]
+    train, test, shape = convert(X[:40]), convert(X[40:]), {"image_shape": (8, 8)}
+    hull, images = ConvexHullProjector().fit(train), X.reshape(-1, 8, 8)
+    farthest = FarthestSamplesDisplay.from_estimator(hull, test, **shape)
+    assert_array_equal(farthest.images, images[40 + farthest.indices])
+    assert_array_equal(
+        PerturbationDisplay.from_estimator(hull, test, **shape).images, images[40:]
+    )
+    support = SupportDisplay.from_estimator(hull, test[:1], X_train=train, **shape)
+    assert_array_equal(support.supports, images[support.indices])
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame, tracked_tensor])
+def test_any_container_gives_a_boundary(convert):
+    X = convert(np.array([*TRIANGLE, [1, 1]], float))
+    model = HullDistanceClassifier().fit(X, [0, 1, 1, 0])
+    display = HullBoundaryDisplay.from_estimator(model, X, grid_resolution=np.uint8(20))
+    assert sorted(display.vertices.tolist()) == sorted(TRIANGLE)
+    assert display.boundary.response.shape == (20, 20)

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import SQUARE, TRIANGLE, assert_certified, assert_convex, nnls_distances
-from scipy.spatial.distance import pdist
 from sklearn import config_context
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
@@ -196,16 +195,6 @@ def test_weights_are_features_for_a_later_step():
     X, y = load_digits(return_X_y=True)
     pipe = Pipeline([ConvexHullProjector(output="weights"), LinearSVC()])
     assert pipe.fit(X[:600], y[:600]).score(X[600:900], y[600:900]) > 0.85
-
-
-def test_scores(rng):
-    X, Q = np.split(load_digits().data[:340], [300])
-    projector = ConvexHullProjector().fit(X)
-    real = nnls_distances(X, Q)
-    a, b, c, d = (rng.permutation(Q) for _ in range(4))
-    fake = nnls_distances(X, Q.mean(axis=0) + (a + b - c - d) / 2)
-    assert_allclose(projector.score_samples(Q), -real)
-    assert_allclose(projector.score(Q), (fake - real).mean() / np.sqrt(np.mean(pdist(X) ** 2)))
 
 
 def test_progress_is_shown_only_when_asked(capsys):

@@ -1,5 +1,6 @@
 """Pickles, memory maps and memory."""
 
+import os
 import pickle
 import pickletools
 import tracemalloc
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
+from sklearn.ensemble import VotingClassifier
 
 from skhull import (
     ConvexHullProjector,
@@ -77,6 +79,54 @@ def test_loading_fails_if_the_file_has_changed_or_gone(mapped, tmp_path):
     path.write_bytes(b"short")
     with pytest.raises(ValueError, match="changed"):
         pickle.loads(stored)
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_pickle_takes_the_rows_along_if_their_file_is_gone(is_replaced, mapped, tmp_path):
+    model, Q = ConvexHullProjector().fit(mapped), 2 * mapped[:3]
+    os.remove(mapped.filename)
+    if is_replaced:
+        np.save(mapped.filename, np.zeros_like(mapped))
+    loaded = pickle.loads(pickle.dumps(model))
+    assert loaded.rows_file_ is None
+    assert_array_equal(loaded.rows_, mapped)
+    assert_array_equal(loaded.transform(Q), model.transform(Q))
+
+
+@pytest.mark.parametrize("n_rows", [1, 5000])
+def test_rows_that_were_overwritten_are_not_stored(n_rows, mapped):
+    model = HullMembership().fit(mapped)
+    np.save(mapped.filename, np.zeros((n_rows, 100), np.float32))
+    with pytest.raises(ValueError, match="changed since"):
+        pickle.dumps(model)
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(np.float64, "C"), (np.int64, "F")])
+def test_the_maps_that_joblib_makes_count_as_memory(dtype, order, rng, small_memory):
+    X, y = rng.integers(99, size=(2000, 100)).astype(dtype, order=order), np.arange(2000) % 2
+    voters = VotingClassifier([("hull", HullDistanceClassifier())], n_jobs=2).fit(X, y)
+    assert voters.estimators_[0].rows_file_ is None
+    assert_array_equal(pickle.loads(pickle.dumps(voters)).predict(X[:6]), y[:6])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "?", ">f4"])
+def test_a_large_map_is_not_widened(dtype, tmp_path, small_memory):
+    np.save(tmp_path / "rows.npy", np.ones((12_000, 100), dtype))
+    rows = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    with pytest.raises(ValueError, match=f"not {rows.dtype}.*np.array"):
+        ConvexHullProjector().fit(rows)
+    assert_array_equal(ConvexHullProjector().fit(rows[:9]).rows_, 1)
+
+
+def test_a_float16_map_allocates_little(tmp_path, rng, small_memory):
+    np.save(tmp_path / "rows.npy", rng.random((10_000, 1000), np.float32).astype(np.float16))
+    rows = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    ConvexHullProjector().fit(rows[:9])  # Compile first.
+    tracemalloc.start()
+    ConvexHullProjector().fit(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows.nbytes / 10
 
 
 def test_a_large_map_that_cannot_be_read_in_place_is_refused(mapped):

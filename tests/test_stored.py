@@ -11,6 +11,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from skhull import HullDistanceClassifier
+
 STORED = Path(__file__).parent / "stored"
 
 pytestmark = pytest.mark.filterwarnings(
@@ -44,3 +46,28 @@ def test_what_was_stored_gives_its_answers(name, monkeypatch):
             continue
         assert_same(getattr(model, method)(queries), answers)
         assert_same(getattr(pickle.loads(pickle.dumps(model)), method)(queries), answers)
+
+
+def stored_models(name):
+    return [case[0] for case in pickle.loads((STORED / "version_1" / name).read_bytes())]
+
+
+def test_format_1_keeps_what_fit_transform_did():
+    projectors = stored_models("projectors.pickle")
+    assert [model.leave_one_out for model in projectors[:4]] == [False, False, False, True]
+    models = stored_models("classifiers.pickle") + stored_models("unfitted.pickle")
+    classifiers = [model for model in models if isinstance(model, HullDistanceClassifier)]
+    assert {model.leave_one_out for model in classifiers} == {False}
+
+
+def test_format_1_has_the_precision_of_its_dtype():
+    double, single, _ = stored_models("memberships.pickle")
+    beyond = double.rows_[[double.rows_[:, 0].argmax()]] * (1 + 1e-7)
+    assert (double.contains(beyond), single.contains(beyond)) == (False, True)
+    assert not single.rows_.flags.writeable
+
+
+def test_a_later_format_is_refused():
+    model = HullDistanceClassifier()
+    with pytest.raises(ValueError, match="later release"):
+        model.__setstate__(model.__getstate__() | {"_format": 99})

@@ -19,7 +19,7 @@ from ._dask import IN_MEMORY, blockwise, is_dask
 from ._results import HullProjection, nearest_points
 
 _OUTPUTS = ("distance", "weights", "projection", "residual")
-# With fewer, the score's noise is as large as the difference between good spaces and junk.
+# With so few, the score's noise is already a quarter of a good space's lead over junk.
 _FEWEST_SCORED_QUERIES = 20
 _OWN_ROWS = (
     "project() and fit_transform would gather every row of a Dask training set. Fit on some "
@@ -400,12 +400,14 @@ def _as_tuple(output: Any) -> tuple[str, ...]:
 
 def _mixed(queries: Array) -> Array:
     """Give as many points as there are queries, with their mean and covariance."""
-    rng = np.random.default_rng(0)
-    mean = queries.mean(axis=0, dtype=np.float64)
-    a, b, c, d = (rng.permutation(len(queries)) for _ in range(4))
-    mixed = np.subtract(queries[a], queries[c], dtype=np.float64)
-    mixed += np.subtract(queries[b], queries[d], dtype=np.float64)
-    return mean + mixed / 2
+    m, mean = len(queries), queries.mean(axis=0, dtype=np.float64)
+    order = np.random.default_rng(0).permutation(m)
+    # With these shifts a mixture has four different queries, and shares at most one with
+    # another. Chance repeats would shrink or stretch a small set, and bias its score.
+    a, b, c, d = (np.roll(order, shift) for shift in (0, 1, 3, 7))
+    sums = np.subtract(queries[a], queries[c], dtype=np.float64)
+    sums += np.subtract(queries[b], queries[d], dtype=np.float64)
+    return mean + sums / 2 * np.sqrt(1 - 1 / m)  # Drawing without repeats adds variance.
 
 
 def _moments(X: Array, origin: Array, unit: float) -> tuple[Array, float]:

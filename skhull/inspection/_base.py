@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -64,6 +65,8 @@ class Chain:
 
 
 def _leaves(estimator: Any) -> list[Any]:
+    if isinstance(estimator, FrozenEstimator):
+        return _leaves(estimator.estimator)
     if isinstance(estimator, Pipeline):
         return [leaf for _, step in estimator.steps for leaf in _leaves(step)]
     return [] if estimator in (None, "passthrough") else [estimator]

@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 from sklearn.inspection import DecisionBoundaryDisplay
-from sklearn.utils import check_array
 
-from .._options import check_real
+from .._containers import as_table
+from .._options import check_integer, check_real
 from .._typing import Array, Data
+from .._validation import check_floats
 from ._base import BaseDisplay
 
 if TYPE_CHECKING:
@@ -105,12 +107,14 @@ class HullBoundaryDisplay(BaseDisplay):
         from matplotlib.figure import Figure
 
         check_real(margin, "margin")
+        grid_resolution = check_integer(grid_resolution, "grid_resolution", minimum=2)
         display = cls(X)
         low, high = display.vertices.min(axis=0), display.vertices.max(axis=0)
         reach = np.where(high > low, margin * (high - low), 1)
         corners = np.array([low - reach, high + reach])
-        if hasattr(X, "columns"):
-            corners = type(X)(dict(zip(X.columns, corners.T, strict=True)))
+        if (table := as_table(X)) is not None:
+            columns = dict(zip(table.columns, corners.T, strict=True))
+            corners = nw.from_dict(columns, backend=table.implementation).to_native()
         display.boundary = DecisionBoundaryDisplay.from_estimator(
             estimator,
             corners,
@@ -145,9 +149,9 @@ class HullBoundaryDisplay(BaseDisplay):
 
 
 def _vertices(X: Data) -> Array:
-    X = check_array(X, dtype=np.float64, input_name="X")
-    if X.shape[1] != 2:
-        raise ValueError(f"X must have 2 columns to be drawn; got {X.shape[1]}.")
+    X = check_floats(X, "X")
+    if X.shape[1:] != (2,):
+        raise ValueError(f"X must have 2 columns to be drawn; got shape {X.shape}.")
     ranges = np.ptp(X, axis=0)
     unit_free = (X - X.min(axis=0)) / np.where(ranges > 0, ranges, 1)
     try:

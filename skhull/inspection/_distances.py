@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._typing import Data
+from .._validation import check_floats
 from ..hull import ConvexHullProjector
 from ._base import BaseDisplay, Chain
 
@@ -55,7 +56,7 @@ class HullDistanceDisplay(BaseDisplay):
     """
 
     def __init__(self, distances: Data, *, name: str | None = None) -> None:
-        self.distances = np.ravel(distances)
+        self.distances = check_floats(distances, "distances").flatten()
         self.name = name
 
     @classmethod

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy.stats import spearmanr
 from sklearn.base import is_classifier
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_consistent_length
 
 from .._options import check_choice, check_integer
 from .._typing import Array, Data
+from .._validation import check_floats, read_labels
 from ..hull import ConvexHullProjector, HullOutlierDetector
 from ._base import BaseDisplay, Chain
 
@@ -85,7 +86,7 @@ class HullErrorDisplay(BaseDisplay):
     def __init__(
         self, distances: Data, errors: Data, *, n_bins: int = 8, error_label: str = "Error"
     ) -> None:
-        check_integer(n_bins, "n_bins")
+        n_bins = check_integer(n_bins, "n_bins")
         self.distances, self.errors = _column(distances, "distances"), _column(errors, "errors")
         check_consistent_length(self.distances, self.errors)
         if self.distances.min() < 0:
@@ -231,10 +232,10 @@ class HullErrorDisplay(BaseDisplay):
 
 
 def _errors(y_true: Data, y_pred: Data, error: str) -> Array:
-    dtype = None if error == "zero_one" else np.float64
+    read = read_labels if error == "zero_one" else check_floats
     true, predicted = (
-        check_array(y, ensure_2d=False, dtype=dtype, input_name=name).reshape(len(y), -1)
-        for y, name in ((y_true, "y_true"), (y_pred, "y_pred"))
+        values.reshape(len(values), -1)
+        for values in (read(y_true, "y_true"), read(y_pred, "y_pred"))
     )
     if true.shape != predicted.shape:
         raise ValueError(f"y_true has shape {true.shape}, but y_pred has {predicted.shape}.")
@@ -244,7 +245,7 @@ def _errors(y_true: Data, y_pred: Data, error: str) -> Array:
 
 
 def _column(values: Data, name: str) -> Array:
-    values = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    values = check_floats(values, name)
     if values.size != len(values):
         raise ValueError(f"{name} must have one value a sample, but has shape {values.shape}.")
     return values.flatten()
@@ -253,6 +254,7 @@ def _column(values: Data, name: str) -> Array:
 def _bins(distances: Array, n_bins: int) -> list[Array]:
     """Give the samples of each bin. Equal distances always share one."""
     outside = distances[distances > 0]
+    n_bins = min(n_bins, len(distances))
     edges = np.quantile(outside if len(outside) else distances, np.arange(1, n_bins) / n_bins)
     numbers = np.searchsorted(np.r_[0, edges], distances)
     return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]

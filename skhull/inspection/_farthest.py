@@ -103,7 +103,7 @@ class FarthestSamplesDisplay(BaseDisplay):
         FarthestSamplesDisplay
             The images and the drawing.
         """
-        check_integer(n_samples, "n_samples")
+        n_samples = check_integer(n_samples, "n_samples")
         chain = Chain.of(estimator, ConvexHullProjector)
         form = ImageFormat.of(chain, X, image_shape)
         scores = chain.last.score_samples(chain.transform(X))

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.utils import check_array
+from scipy import sparse
 
+from .._containers import as_table, read_array
 from .._typing import Array, Data
+from .._validation import check_floats
 from ..features._images import Shape, check_image_shape
 from ._base import Chain
 
@@ -31,7 +33,7 @@ class ImageFormat:
         first = chain.steps[0] if chain.steps else None
         if image_shape is None:
             image_shape = getattr(first, "image_shape_", None)
-        shape = check_image_shape(image_shape, np.shape(X)[1:])
+        shape = check_image_shape(image_shape, shape_of(X)[1:])
         if len(shape) == 2:
             return cls((*shape, 1), False)
         if len(shape) == 3:
@@ -46,8 +48,7 @@ class ImageFormat:
 
     def fold(self, X: Data) -> Array:
         """Give float images of shape (n, h, w), or (n, h, w, 3) in colour."""
-        rows = check_array(X, accept_sparse=True, allow_nd=True, dtype=np.float64)
-        rows = rows.toarray() if hasattr(rows, "toarray") else rows
+        rows = check_floats(X, "X")
         if rows[0].size != np.prod(self.shape):
             raise ValueError(
                 f"Samples of {rows[0].size} values are not images of shape {self.shape}."
@@ -58,11 +59,15 @@ class ImageFormat:
         return images[..., 0] if images.shape[-1] == 1 else images
 
 
+def shape_of(X: Data) -> Shape:
+    return tuple(X.shape) if hasattr(X, "shape") else read_array(X, "X")[0].shape
+
+
 def take(X: Data, rows: Array) -> Data:
     """Pick samples by position, without converting the others."""
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    if hasattr(X, "tocsr"):
+    if (table := as_table(X)) is not None:
+        return table[rows].to_native()
+    if sparse.issparse(X):
         return X.tocsr()[rows]
     return [X[row] for row in rows] if isinstance(X, list | tuple) else X[rows]
 

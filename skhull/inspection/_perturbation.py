@@ -11,7 +11,7 @@ from .._typing import Array, Data
 from .._validation import check_rows
 from ..hull import ConvexHullProjector, HullDistanceClassifier, HullProjection
 from ._base import BaseDisplay, Chain
-from ._images import ImageFormat, Sheet, number
+from ._images import ImageFormat, Sheet, number, shape_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -129,7 +129,7 @@ class PerturbationDisplay(BaseDisplay):
         """
         chain = Chain.of(estimator, ConvexHullProjector, HullDistanceClassifier)
         form, model = ImageFormat.of(chain, X, image_shape), chain.last
-        n_queries, n_hulls = np.shape(X)[0], 1 + len(getattr(model, "classes_", ()))
+        n_queries, n_hulls = shape_of(X)[0], 1 + len(getattr(model, "classes_", ()))
         if n_queries * n_hulls > _MOST_COLUMNS:
             raise ValueError(
                 f"{n_queries} queries on {n_hulls} hull(s) need more than {_MOST_COLUMNS} "

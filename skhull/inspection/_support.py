@@ -10,7 +10,7 @@ from .._typing import Array, Data
 from .._validation import check_rows
 from ..hull import ConvexHullProjector
 from ._base import BaseDisplay, Chain
-from ._images import ImageFormat, Sheet, take
+from ._images import ImageFormat, Sheet, shape_of, take
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -126,9 +126,9 @@ class SupportDisplay(BaseDisplay):
         """
         chain = Chain.of(estimator, ConvexHullProjector)
         form, model = ImageFormat.of(chain, X, image_shape), chain.last
-        if np.shape(X)[0] != 1:
-            raise ValueError(f"X must hold one query, such as X[:1]; got {np.shape(X)[0]}.")
-        if X_train is not None and np.shape(X_train)[0] != len(model.rows_):
+        if shape_of(X)[0] != 1:
+            raise ValueError(f"X must hold one query, such as X[:1]; got {shape_of(X)[0]}.")
+        if X_train is not None and shape_of(X_train)[0] != len(model.rows_):
             raise ValueError(f"X_train must hold the {len(model.rows_)} samples seen in fit.")
         features = chain.transform(X)
         result = model.project(features)
@@ -172,7 +172,7 @@ class SupportDisplay(BaseDisplay):
         self : SupportDisplay
             This display.
         """
-        check_integer(n_terms, "n_terms")
+        n_terms = check_integer(n_terms, "n_terms")
         shown, rest = self.weights[:n_terms], self.weights[n_terms:]
         ax = self._use_axes(ax, (9, 1.15 * -(-len(shown) // _TERMS_IN_A_ROW) + 0.3))
         sheet = Sheet(ax, np.vstack([[self.image], self.supports]), cmap, gaps=(0.35, 0.3))
