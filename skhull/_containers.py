@@ -213,8 +213,8 @@ def _not_a_number(value: Any, place: str) -> Exception:
         return ValueError(f"{place} has a missing value, {value}. Like NaN, fill or drop it.")
     # scikit-learn's checks look for the words with which float() would refuse.
     return TypeError(
-        f"{place} holds a {type(value).__name__}. To be read as a float, an argument must be "
-        "a string or a real number."
+        f"{place} holds an object of type {type(value).__name__}, which float() cannot read: "
+        "its argument must be a string or a real number."
     )
 
 

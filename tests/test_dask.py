@@ -233,7 +233,9 @@ def test_lazy_answers_outlive_workers_and_clients(data):
     model, queries = ConvexHullProjector().fit(X), da.from_array(Q, chunks=8)
     expected, options = model.transform(Q), {"processes": False, "protocol": "inproc://"}
     with (
-        distributed.LocalCluster(n_workers=0, dashboard_address=None, **options) as cluster,
+        distributed.LocalCluster(
+            n_workers=0, dashboard_address="127.0.0.1:0", **options
+        ) as cluster,
         distributed.Client(cluster) as client,
     ):
         lazy = model.transform(queries)

@@ -83,7 +83,7 @@ def test_loading_fails_if_the_file_has_changed_or_gone(mapped, tmp_path):
 
 @pytest.mark.parametrize("is_replaced", [False, True])
 def test_a_pickle_takes_the_rows_along_if_their_file_is_gone(is_replaced, mapped, tmp_path):
-    model, Q = ConvexHullProjector().fit(mapped), 2 * mapped[:3]
+    model, Q = pickle.loads(pickle.dumps(ConvexHullProjector().fit(mapped))), 2 * mapped[:3]
     os.remove(mapped.filename)
     if is_replaced:
         np.save(mapped.filename, np.zeros_like(mapped))
