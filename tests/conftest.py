@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -8,6 +9,17 @@ from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")
+
+
+def pytest_generate_tests(metafunc):
+    """Drop the memory addresses that estimators print, as parallel runs need equal names."""
+
+    def without_addresses(name):
+        return lambda value: re.sub(r"at0x[0-9a-fA-F]+", "", str(name(value) or "")) or None
+
+    for mark in metafunc.definition.iter_markers("parametrize"):
+        if callable(mark.kwargs.get("ids")):
+            mark.kwargs["ids"] = without_addresses(mark.kwargs["ids"])
 
 
 @pytest.fixture

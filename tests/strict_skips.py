@@ -1,0 +1,37 @@
+"""A plugin, loaded with ``-p strict_skips``, that fails every skip not declared here."""
+
+import os
+import re
+
+import pytest
+
+# Patterns of the reasons that CI accepts.
+DECLARED = [
+    "needs a GPU",
+    # Only the job on the oldest dependencies lacks these features.
+    r"needs scikit-learn \d",
+    # One of scikit-learn's own checks. The variable would change SciPy for all other tests.
+    "SCIPY_ARRAY_API is not set",
+]
+if not os.environ.get("SKHULL_DATA"):  # The real data sets are not in the repository.
+    DECLARED.append("in the folder that SKHULL_DATA names")
+
+
+def _fail_undeclared_skip():
+    report = yield
+    if report.skipped and not hasattr(report, "wasxfail"):
+        *_, reason = report.longrepr
+        if not any(re.search(pattern, reason) for pattern in DECLARED):
+            report.outcome = "failed"
+            report.longrepr = f"{reason}\nThis skip is not declared in tests/strict_skips.py."
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return (yield from _fail_undeclared_skip())
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return (yield from _fail_undeclared_skip())

@@ -1,0 +1,48 @@
+"""What the project declares: its dependencies, and the tests that it may skip."""
+
+import ast
+import os
+import subprocess
+import sys
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def imported_packages():
+    for path in (ROOT / "skhull").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module.partition(".")[0]
+
+
+def test_every_import_is_declared_with_a_lower_bound():
+    pins = subprocess.check_output([sys.executable, ROOT / ".ci/minimums.py"], text=True)
+    declared = {pin.partition("==")[0].lower() for pin in pins.split()}
+    installed = packages_distributions()
+    for package in set(imported_packages()) - sys.stdlib_module_names:
+        assert declared & {name.lower() for name in installed.get(package, [package])}, package
+
+
+@pytest.mark.parametrize(
+    ("line", "outcome"),
+    [
+        ("def test(): pytest.skip('needs a GPU')", "1 skipped"),
+        ("def test(): pytest.xfail('is known')", "1 xfailed"),
+        ("def test(): pytest.skip('is awkward')", "1 failed"),
+        ("pytest.importorskip('an_absent_package')", "1 error"),
+    ],
+)
+def test_an_undeclared_skip_fails(line, outcome, tmp_path):
+    (tmp_path / "test_example.py").write_text(f"import pytest\n{line}")
+    settings = {"PYTHONPATH": str(ROOT / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-m", "pytest", "-p", "strict_skips"]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
+    )
+    assert outcome in done.stdout.splitlines()[-1]
