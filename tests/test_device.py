@@ -35,7 +35,7 @@ class Accelerator(torch.overrides.TorchFunctionMode):
         self.is_tf32, self.largest_float64 = is_tf32, 0
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        if self.is_tf32 and function.__name__ == "matmul" and args[0].dtype == torch.float32:
+        if self.is_tf32 and "matmul" in function.__name__ and args[0].dtype == torch.float32:
             args = [
                 (factor.view(torch.int32) & -(2**13)).view(torch.float32) for factor in args
             ]
