@@ -7,7 +7,6 @@ import pytest
 
 # Patterns of the reasons that CI accepts.
 DECLARED = [
-    "needs a GPU",
     # Only the job on the oldest dependencies lacks these features.
     r"needs scikit-learn \d",
     # One of scikit-learn's own checks. The variable would change SciPy for all other tests.

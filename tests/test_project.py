@@ -32,7 +32,7 @@ def test_every_import_is_declared_with_a_lower_bound():
 @pytest.mark.parametrize(
     ("line", "outcome"),
     [
-        ("def test(): pytest.skip('needs a GPU')", "1 skipped"),
+        ("def test(): pytest.skip('needs scikit-learn 9')", "1 skipped"),
         ("def test(): pytest.xfail('is known')", "1 xfailed"),
         ("def test(): pytest.skip('is awkward')", "1 failed"),
         ("pytest.importorskip('an_absent_package')", "1 error"),
