@@ -79,3 +79,11 @@ def test_an_empty_named_cache_or_an_edit_to_a_subpackage_compiles_anew(image):
     assert launch(image, "1", cache="empty") == "[2] compiled 1"
     (image / "engine/parts/constants.py").write_text("FACTOR = 3")
     assert launch(image, "1") == "[3] compiled 1"
+
+
+def test_an_edit_to_a_kernel_outside_the_engine_compiles_anew(image):
+    (image / "engine/kernels.py").write_text("from outside import scale")
+    for factor in (2, 3):
+        source = KERNEL.replace("from .", "from engine.").replace("FACTOR *", f"{factor} *")
+        (image / "outside.py").write_text(source)
+        assert launch(image, "1") == f"[{factor}] compiled 1"

@@ -104,7 +104,8 @@ def _cache_class(locator: Any) -> type[FunctionCache]:
             pass
 
         def get_source_stamp(self) -> int:
-            return _ENGINE_VERSION  # Not the file's time, which an image may round.
+            # Not the file's time, which an image may round.
+            return zlib.crc32(Path(self._py_file).read_bytes())
 
     class Implementation(CompileResultCacheImpl):
         _locator_classes = [Locator]  # noqa: RUF012
