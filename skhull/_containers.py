@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import check_array
 
-from ._engine.hull import precision as dtype_precision
+from ._engine import precision as dtype_precision
 from ._maps import not_in_place, oversized_map
 from ._typing import Array, Data
 

@@ -5,14 +5,12 @@ to each other and far from the origin. So products are taken in a `Frame` at the
 of the data, and pairs that still cancel are measured from their differences.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._engine import jit
-from ._engine.hull import check_peak
+from ._engine import allocating_kernel, check_peak
 from ._typing import Array
 
 # Sums of squares between these have neither overflowed nor lost digits to underflow.
@@ -20,11 +18,6 @@ SMALLEST_SQUARE, LARGEST_SQUARE = 1e-280, 1e280
 # A squared distance below this share of |a|² + |b|² has lost too many digits.
 _CANCELLED = 2.0**-12
 _FRAME_SAMPLE_SIZE = 512
-
-
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function whose sums may be reordered, and which may allocate."""
-    return jit.kernel(function, fastmath=jit.REORDER, _nrt=True)
 
 
 def measurable(rows: Array) -> Array:
@@ -100,7 +93,7 @@ def paired_distances(A: Array, B: Array, i: Array | int, j: Array | int) -> Arra
     return _paired_distances(A, B, first, second).reshape(shape)
 
 
-@kernel
+@allocating_kernel
 def _place(rows: Array, origin: Array, scale: float, placed: Array, norms: Array) -> None:
     for i in range(len(rows)):
         total = 0.0
@@ -111,7 +104,7 @@ def _place(rows: Array, origin: Array, scale: float, placed: Array, norms: Array
         norms[i] = total
 
 
-@kernel
+@allocating_kernel
 def _finish(
     products: Array, norms_a: Array, norms_b: Array, unit: float, A: Array, B: Array
 ) -> None:
@@ -129,7 +122,7 @@ def _finish(
                 row[j] = _distance(A[i], B[j])
 
 
-@kernel
+@allocating_kernel
 def _paired_distances(A: Array, B: Array, first: Array, second: Array) -> Array:
     distances = np.empty(len(first))
     for pair in range(len(first)):
@@ -137,7 +130,7 @@ def _paired_distances(A: Array, B: Array, first: Array, second: Array) -> Array:
     return distances
 
 
-@kernel
+@allocating_kernel
 def _distance(a: Array, b: Array) -> float:
     total = 0.0
     for k in range(len(a)):

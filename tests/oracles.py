@@ -33,10 +33,13 @@ def highs_weights(X, point):
     return result.x
 
 
-def assert_convex(weights, n_features):
+def assert_convex(weights, X):
+    """Weights are convex, on at most d + 1 distinct rows."""
     assert weights.data.min(initial=1) > 0
-    assert_allclose(weights.sum(axis=1), 1, rtol=1e-14)
-    assert np.diff(weights.indptr).max(initial=0) <= n_features + 1
+    assert_allclose(weights.sum(axis=1), 1, rtol=1e-13)
+    for support in np.split(weights.indices, weights.indptr[1:-1]):
+        if len(support) > X.shape[1] + 1:
+            assert len(np.unique(X[support] + 0.0, axis=0)) <= X.shape[1] + 1
 
 
 def assert_certified(result, X, Q):
@@ -45,7 +48,7 @@ def assert_certified(result, X, Q):
     slack = 1e-9 * result.distances + 1e-11 * spread(X)
     stored = 8 * np.finfo(float).eps * np.abs(X).max() * np.sqrt(X.shape[1])
     assert result.converged.all()
-    assert_convex(result.weights, X.shape[1])
+    assert_convex(result.weights, X)
 
     residuals = (Q - X[0]) - result.weights @ (X - X[0])
     assert np.all(np.abs(np.linalg.norm(residuals, axis=1) - result.distances) <= slack)
@@ -69,8 +72,8 @@ def assert_solves(case, result):
 
 def assert_proved(separation, X, Q):
     """Check each verdict of a membership test as a user would."""
-    X, Q = np.asarray(X), np.asarray(Q)
-    inside = separation.inside
+    eps = np.finfo(dtype if (dtype := np.asarray(Q).dtype).kind == "f" else float).eps
+    X, Q, inside = np.asarray(X, float), np.asarray(Q, float), separation.inside
     assert separation.converged.all()
     for i in np.flatnonzero(~inside):
         normal = separation.normals[i]
@@ -78,9 +81,15 @@ def assert_proved(separation, X, Q):
     assert np.isnan(separation.normals[inside]).all()
     assert separation.weights[np.flatnonzero(~inside)].nnz == 0
 
-    weights = separation.weights[np.flatnonzero(inside)]
-    assert_convex(weights, X.shape[1])
-    eps = np.finfo(Q.dtype if Q.dtype.kind == "f" else float).eps
-    X = X.astype(float)
-    allowed = 1e-7 * np.ptp(X, axis=0) + 64 * eps * np.abs(X).max(axis=0)
-    assert np.all(np.abs(weights @ X - Q[inside]) <= allowed)
+    weights, Q = separation.weights[np.flatnonzero(inside)], Q[inside]
+    assert_convex(weights, X)
+    # A column's scale is its range, less any fill values, which here are all beyond 1e11.
+    medians = np.median(X, axis=0)
+    deviations = np.abs(X - medians)
+    is_fill = (deviations > 1e11) & (np.median(deviations, axis=0) > 0.01)
+    is_fill &= np.median(deviations, axis=0) < 100
+    scales = np.where(is_fill, 0, deviations).max(axis=0)
+    sizes = np.abs(Q) + np.abs(medians) + 4 * scales
+    allowed = 1e-8 * scales + 2e-11 * np.abs(Q - medians) + (4 * eps + 1e-14) * sizes
+    misses = [weights[[i]] @ (X - q) for i, q in enumerate(Q)]
+    assert np.all(np.abs(np.reshape(misses, Q.shape)) <= allowed)

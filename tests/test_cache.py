@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from skhull._engine import jit
+from skhull._engine.runtime import jit
 
 KERNEL = """
-from .jit import kernel
+from .runtime.jit import kernel
 from .parts.constants import FACTOR
 
 @kernel
@@ -37,7 +37,8 @@ def image(tmp_path):
     (tmp_path / "engine/parts").mkdir(parents=True)
     (tmp_path / "engine/parts/constants.py").write_text("FACTOR = 2")
     (tmp_path / "engine/kernels.py").write_text(KERNEL)
-    shutil.copy(jit.__file__, tmp_path / "engine")
+    (tmp_path / "engine/runtime").mkdir()
+    shutil.copy(jit.__file__, tmp_path / "engine/runtime")
     yield tmp_path
     set_mode(tmp_path, 0o755)
 

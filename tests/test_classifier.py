@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import highs_weights, nnls_distances
+from packaging.version import parse as parse_version
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, load_iris, make_circles, make_moons
 from sklearn.metrics import log_loss
 
 from skhull import HullDistanceClassifier, Pipeline, WaveletTransformer
+from skhull._engine import Resources, Screen
 
 
 @pytest.fixture(scope="module")
@@ -62,13 +65,13 @@ def test_pruning_many_small_classes_changes_nothing(rng):
     assert_array_equal(HullDistanceClassifier().fit(X, y).predict(Q), expected)
 
 
-def test_pruning_by_shadows_changes_nothing(rng):
+def test_screening_in_principal_components_changes_nothing(rng):
     y, decay = np.arange(1800) % 3, 0.95 ** np.arange(240)
     X = decay * (rng.normal(size=(1800, 240)) + rng.normal(size=(3, 240))[y]) + 1e6
     Q = X[:200] + np.linspace(0, 1, 200)[:, None] * (X[1:201] - X[:200]) + 0.01
     model = HullDistanceClassifier().fit(X, y)
     assert_array_equal(model.predict(Q), model.transform(Q).argmin(axis=1))
-    assert model._hull.aids["shadow"] is not None
+    assert Screen(model._hull, model._class_hulls.parts, Q, Resources()).components is not None
 
 
 def test_one_gross_value_makes_no_ties():
@@ -130,6 +133,9 @@ def test_labels_and_one_row_classes(labels, rng):
     assert model.predict([[0.5, 0], [5, 4], [-5, 6]]).tolist() == labels
 
 
+@pytest.mark.skipif(
+    parse_version(sklearn.__version__) < parse_version("1.8"), reason="needs scikit-learn 1.8"
+)
 def test_calibrated_probabilities(digits):
     X, y, Q, truth = digits
     model = CalibratedClassifierCV(HullDistanceClassifier(), method="temperature", cv=3)

@@ -3,10 +3,12 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 from hard_cases import cases
+from messy_data import FAMILIES, draw
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
@@ -18,7 +20,8 @@ from skhull import (
     HullMembership,
     HullOutlierDetector,
 )
-from skhull.hull._dask import ShardedRows
+from skhull._engine import ShardedTable
+from skhull._engine.shards import worker
 
 distributed = pytest.importorskip("distributed")
 dask, da = pytest.importorskip("dask"), pytest.importorskip("dask.array")
@@ -104,18 +107,39 @@ def test_batches_come_back_in_order(client, data, capsys):
     assert "30/30" in capsys.readouterr().err
 
 
-def test_only_supports_travel(client, rng, monkeypatch):
-    X, Q, ask, received = rng.normal(size=(20_000, 8)), np.full((2, 8), 3), ShardedRows.ask, []
+@pytest.mark.parametrize("family", FAMILIES)
+def test_shards_give_the_weights_of_one_process(client, family):
+    X, Q, *_ = draw(family, 0)
+    there, here = (ConvexHullProjector(output="weights").fit(A) for A in (in_shards(X), X))
+    assert_allclose(there.transform(Q).toarray(), here.transform(Q).toarray(), atol=1e-9)
+    there, here = (HullMembership().fit(A) for A in (in_shards(X), X))
+    assert_array_equal(there.contains(Q), here.contains(Q))
 
-    def recorded(self, request):
-        replies = ask(self, request)
-        received.extend(len(reply.rows) for reply in replies)
-        return replies
 
-    monkeypatch.setattr(ShardedRows, "ask", recorded)
-    model = ConvexHullProjector().fit(in_shards(X))
-    assert_allclose(model.transform(Q), ConvexHullProjector().fit(X).transform(Q))
-    assert 0 < sum(received) < 100
+def test_shards_leave_rows_out(client, rng):
+    X = rng.integers(4, size=(90, 3))  # A lattice, with copies within and between the shards.
+    X = np.vstack([X, X[:30]])  # The last shard has no row of its own.
+    there, here = ConvexHullProjector(), ConvexHullProjector()
+    for groups in (None, rng.integers(5, size=120)):
+        expected = here.fit_transform(X, groups=groups)
+        assert_allclose(there.fit_transform(in_shards(X, 4), groups=groups), expected)
+        assert_same_projection(there.project(groups=groups), here.project(groups=groups))
+
+
+def test_traffic_does_not_grow_with_the_shards(client, rng, monkeypatch):
+    X, Q = rng.normal(size=(20_000, 30)), np.full((2, 30), 3)
+    submit, expected, tasks = ShardedTable._submit, ConvexHullProjector().fit(X).project(Q), []
+
+    def recorded(self, function, *arguments):
+        tasks.append((function, arguments[-1]))
+        return submit(self, function, *arguments)
+
+    model = ConvexHullProjector().fit(in_shards(X, 16))
+    monkeypatch.setattr(ShardedTable, "_submit", recorded)
+    assert_allclose(model.transform(Q)[:, 0], expected.distances)
+    requests = [request for function, request in tasks if function is worker.price]
+    assert len(requests) <= 2 * len({id(request) for request in requests})  # One a worker.
+    assert 0 < sum(len(rows) for function, rows in tasks if function is worker.take) < 1000
 
 
 def test_stopping_early_leaves_honest_bounds(client, rng):
@@ -145,9 +169,7 @@ def test_what_shards_cannot_do_says_what_to_do(client, data):
     X, Q = data
     model = ConvexHullProjector().fit(in_shards(X))
     for refused, error in [
-        (model.project, ValueError),
         (lambda: pickle.dumps(model), TypeError),
-        (lambda: clone(model).fit_transform(in_shards(X)), ValueError),
         (lambda: ConvexHullProjector(solver="greedy").fit(in_shards(X)), ValueError),
     ]:
         with pytest.raises(error, match=r"X\.compute\(\)"):
@@ -273,16 +295,18 @@ def test_dask_is_not_imported_for_other_data():
 
 def test_a_worker_may_die_between_rounds(client, data, monkeypatch):
     X, Q = data
-    model, ask, killed = ConvexHullProjector().fit(in_shards(X, 4)), ShardedRows.ask, []
+    model, killed = ConvexHullProjector().fit(in_shards(X, 4)), []
+    map_workers, only_once = ShardedTable.map_workers, threading.Lock()
 
-    def fatal(self, request):
-        if request.points is not None and not killed:
+    def fatal(self, function, request, *others):
+        is_under_way = function is worker.price and request.duals.normals.any()
+        if is_under_way and only_once.acquire(blocking=False):
             holder = client.who_has(self.shards[:1])[self.shards[0].key][0]
             killed.append(client.run(os.getpid, workers=[holder])[holder])
             os.kill(killed[0], signal.SIGKILL)
-        return ask(self, request)
+        return map_workers(self, function, request, *others)
 
-    monkeypatch.setattr(ShardedRows, "ask", fatal)
+    monkeypatch.setattr(ShardedTable, "map_workers", fatal)
     assert_same_projection(model.project(Q), ConvexHullProjector().fit(X).project(Q))
     client.wait_for_workers(2, timeout=30)
     assert killed[0] not in client.run(os.getpid).values()

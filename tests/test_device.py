@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import assert_proved, assert_solves
 
 from skhull import ConvexHullProjector, HullDistanceClassifier, HullMembership
-from skhull._engine import device as engine
+from skhull._engine import tuning
+from skhull._engine.pricing import device as engine
 
 torch = pytest.importorskip("torch")
 DEVICE = os.environ.get("SKHULL_DEVICE", "cpu")
@@ -25,6 +26,13 @@ def test_hard_cases(seed):
         assert_solves(case, ConvexHullProjector(device=DEVICE).fit(case.X).project(case.Q))
         proof = HullMembership(device=DEVICE).fit(case.X).separate(case.Q)
         assert_proved(proof, case.X, case.Q)
+
+
+@pytest.fixture
+def in_this_thread(monkeypatch):
+    """Keep all work here, where torch's modes apply."""
+    monkeypatch.setattr(tuning, "BRIEF_WORK", np.inf)
+    monkeypatch.setattr(tuning, "BRIEF_SUPPORT", np.inf)
 
 
 class Accelerator(torch.overrides.TorchFunctionMode):
@@ -69,7 +77,7 @@ def autocast(dtype):
         pytest.param(partial(Accelerator, is_tf32=True), id="simulated_tf32"),
     ]
 )
-def reduced_precision(request):
+def reduced_precision(request, in_this_thread):
     with request.param():
         yield
 
@@ -98,6 +106,7 @@ def test_autocast_needs_no_float64(rng):
     assert accelerator.largest_float64 == 0  # MPS has none.
 
 
+@pytest.mark.usefixtures("in_this_thread")
 def test_tf32_does_not_copy_the_training_rows(rng):
     X, Q = rng.random((40_000, 126), np.float32), rng.normal(size=(4, 126))
     with Accelerator(is_tf32=True) as accelerator:
@@ -107,7 +116,7 @@ def test_tf32_does_not_copy_the_training_rows(rng):
 
 
 def test_leave_out_and_local_hulls_over_several_products(rng, monkeypatch):
-    monkeypatch.setattr(engine, "_SCORES", 1)
+    monkeypatch.setattr(engine, "DEVICE_SCORES", 2**20)
     X, y = rng.normal(size=(2500, 8)), rng.integers(2, size=2500)
     there, here = (ConvexHullProjector(device=name).fit(X) for name in (DEVICE, None))
     assert_allclose(there.project(groups=y).distances, here.project(groups=y).distances)

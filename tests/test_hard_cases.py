@@ -1,44 +1,17 @@
 """The families of ``hard_cases``, on every way in which the engine passes over rows."""
 
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 
 import numpy as np
 import pytest
 from hard_cases import cases
 from numpy.testing import assert_array_equal
 from oracles import assert_proved, assert_solves
+from routes import ROUTES, taking
 
 from skhull import ConvexHullProjector, HullMembership
-from skhull._engine import pricing, sketch, tiles, tree
 
 every_family = pytest.mark.parametrize("case", list(cases(0)), ids=lambda case: case.name)
-
-
-def on_tiles(hull, rows):
-    return pricing.Pricers(
-        partial(tiles.price_rows, rows, hull.frame, hull.distinct, False), None
-    )
-
-
-def on_tree(hull, rows):
-    return pricing.Pricers(
-        partial(tree.price_tree, rows, tree.grow(rows, hull.distinct, hull.box)), None
-    )
-
-
-def on_shell(hull, rows):
-    shell = sketch.shell_sketch(rows, hull.frame, hull.distinct, 1 + len(hull.distinct) // 8)
-    rough = partial(sketch.price_sketch, rows, hull.frame, shell)
-    return on_tiles(hull, rows)._replace(rough=rough)
-
-
-def on_components(hull, rows):
-    rank = min(1 + hull.X.shape[1] // 2, 30)
-    components = sketch.principal_sketch(rows, hull.frame, hull.distinct, rank)
-    rough = partial(sketch.price_sketch, rows, hull.frame, components)
-    return on_tiles(hull, rows)._replace(rough=components and rough)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -48,11 +21,10 @@ def test_projection(seed):
 
 
 @every_family
-@pytest.mark.parametrize("route", [on_tiles, on_tree, on_shell, on_components])
-def test_routes_that_only_large_problems_would_take(case, route, monkeypatch):
-    module = import_module("skhull._engine.solve")
-    monkeypatch.setattr(module, "choose_pricers", lambda hull, rows, *_: route(hull, rows))
-    assert_solves(case, ConvexHullProjector().fit(case.X).project(case.Q))
+@pytest.mark.parametrize("route", ROUTES)
+def test_routes_that_only_large_problems_would_take(case, route):
+    with taking(route):
+        assert_solves(case, ConvexHullProjector().fit(case.X).project(case.Q))
 
 
 @every_family

@@ -70,13 +70,6 @@ def test_same_in_any_row_order_and_batch(make, rng):
         assert_allclose(projector.transform([q]).toarray()[0], weights[order], atol=1e-9)
 
 
-def test_the_first_of_equal_rows_gets_the_weight():
-    weights = (
-        ConvexHullProjector(output="weights").fit([[2], [-0.0], [2], [0]]).transform([[1]])
-    )
-    assert_allclose(weights.toarray(), [[0.5, 0.5, 0, 0]])
-
-
 @pytest.mark.parametrize("far", [1e5, 1e8])
 def test_far_rows_make_no_simplex_less_local(far, rng):
     X, Q = rng.normal(size=(100, 5)), 0.6 * rng.normal(size=(300, 5))

@@ -118,7 +118,7 @@ def test_step_limit_keeps_weights_and_bounds_valid(max_steps, rng):
         result = project(X, Q, max_steps=max_steps)
     truth = nnls_distances(X, Q)
     assert_array_equal(result.converged, np.isclose(result.distances, truth, rtol=1e-10))
-    assert_convex(result.weights, 40)
+    assert_convex(result.weights, X)
     assert_allclose(np.linalg.norm(Q - result.weights @ X, axis=1), result.distances)
     assert np.all(result.lower_bounds <= truth + 1e-12)
     assert np.all(truth <= result.distances + 1e-12)

@@ -15,8 +15,10 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import LibController, ThreadpoolController, threadpool_limits
 
 from skhull import ConvexHullProjector
-from skhull._engine import threads
-from skhull._engine.threads import count_threads, run, single_threaded_blas
+from skhull._engine import loop
+from skhull._engine.runtime import threads
+from skhull._engine.runtime.interrupts import Interrupted, check_interrupt, interrupt_flag
+from skhull._engine.runtime.threads import count_threads, map_in_threads, single_threaded_blas
 
 LOADED = ThreadpoolController()
 
@@ -127,7 +129,7 @@ def test_calls_may_end_in_any_order(order, callers, blas):
 def test_a_nested_call_leaves_the_limit_on(blas):
     before = blas()
     with single_threaded_blas():
-        run([], 1)
+        map_in_threads(print, [], 1)
         assert blas() == {1}
     assert blas() == before
 
@@ -177,14 +179,13 @@ def test_overlapping_calls_agree_and_restore_blas(rng, blas):
 def test_workers_are_limited_until_they_end(n_threads, fails, blas):
     before, seen = blas(), set()
 
-    def task():
+    def task(_):
         seen.update(blas())
-        yield
         if fails:
             raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError) if fails else nullcontext():
-        run([task() for _ in range(4)], n_threads)
+        map_in_threads(task, range(4), n_threads)
     assert (seen, blas()) == ({1}, before)
 
 
@@ -201,7 +202,7 @@ def test_ctrl_c_at_any_moment_restores_blas(blas):
 
         try:
             sys.setprofile(interrupt)
-            run([], 1)
+            map_in_threads(print, [], 1)
         except KeyboardInterrupt:
             return True
         finally:
@@ -242,11 +243,34 @@ def test_ctrl_c_stops_running_and_waiting_tasks(n_threads, blas):
             tick.wait(0.002)
             if (number, step) == (0, 20):
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            yield
+            check_interrupt()
         finished.append(number)
 
     with pytest.raises(KeyboardInterrupt):
-        run([task(number) for number in range(50)], n_threads, print)
+        map_in_threads(task, range(50), n_threads)
     assert len(started) <= 2 * n_threads
     assert not finished
     assert blas() == before
+
+
+@pytest.mark.parametrize("n_jobs", [None, 1])
+@pytest.mark.usefixtures("interruptible")
+def test_ctrl_c_reaches_into_one_long_solve(n_jobs, rng, monkeypatch):
+    X, advance, ends = rng.normal(size=(2500, 1000)), loop._advance_descents, []
+
+    def interrupted(rows, block, *arguments):
+        # Interrupt the first solve that has hundreds of rows to factor, and see how it ends.
+        if block.points.states["size"][0] > 200:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            while not interrupt_flag()[0]:
+                threading.Event().wait(0.001)
+        try:
+            return advance(rows, block, *arguments)
+        except Interrupted:
+            ends.append("within the kernel")
+            raise
+
+    monkeypatch.setattr(loop, "_advance_descents", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        ConvexHullProjector(n_jobs=n_jobs).fit(X).project([X.mean(axis=0)])
+    assert ends == ["within the kernel"]

@@ -1,21 +1,45 @@
-"""Arrays in, results out. The engine imports nothing else from skhull."""
+"""Arrays in, certified answers out. ``docs/architecture.rst`` is the map.
 
-from .device import check_device
-from .hull import Hull
-from .separate import DEFAULT_TOLERANCE, Verdict, separate
-from .shadow import Shadow, shadow_of
-from .solve import Problem, Resources, Solution, solve
+This is all that the rest of skhull imports, and the engine imports nothing from there.
+"""
+
+from .data.hull import Hull
+from .data.table import BaseTable, Table, check_peak
+from .membership import Verdict, is_out_of_range, separate
+from .pricing.device import check_device
+from .problem import Groups, Problem, Resources, Solution, weight_matrix
+from .reference import check_solver
+from .runtime.batching import blocks, chunks
+from .runtime.jit import allocating_kernel
+from .screening import Screen
+from .shards.table import IN_MEMORY, ShardedTable
+from .solve import solve
+from .tolerances import ABSOLUTE_TIE, DEFAULT_TOLERANCE, RELATIVE_TIE, precision
 
 __all__ = [
+    "ABSOLUTE_TIE",
     "DEFAULT_TOLERANCE",
+    "IN_MEMORY",
+    "RELATIVE_TIE",
+    "BaseTable",
+    "Groups",
     "Hull",
     "Problem",
     "Resources",
-    "Shadow",
+    "Screen",
+    "ShardedTable",
     "Solution",
+    "Table",
     "Verdict",
+    "allocating_kernel",
+    "blocks",
     "check_device",
+    "check_peak",
+    "check_solver",
+    "chunks",
+    "is_out_of_range",
+    "precision",
     "separate",
-    "shadow_of",
     "solve",
+    "weight_matrix",
 ]

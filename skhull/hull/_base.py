@@ -1,16 +1,14 @@
 """What all hull estimators share: their rows, in memory, in a file or on a cluster."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 from .._base import Estimator
 from .._containers import Precision
-from .._engine import Hull, Problem, Resources, Solution, solve
-from .._engine.hull import precision
+from .._engine import Hull, ShardedTable, Table, precision
 from .._resources import ResourcesMixin
-from .._typing import Array, Data
+from .._typing import Data
 from .._validation import check_samples
-from ._dask import ShardedRows, blank_sample
+from ._dask import blank_sample, shard_rows
 from ._storage import keep_rows, reopen_rows, store_rows
 
 
@@ -25,14 +23,13 @@ class BaseHullEstimator(ResourcesMixin, Estimator):
         rows, self._precision = check_samples(self, X, reset=True)
         self.rows_, self.rows_file_ = keep_rows(rows)
 
-    def _fit_shards(self, X: Data, *, standardise: bool = False) -> None:
-        """Leave the rows of a Dask array on its cluster. This needs no `_build`."""
+    def _fit_shards(self, X: Data) -> None:
+        """Leave the rows of a Dask array on its cluster."""
         blank, self._precision = check_samples(self, blank_sample(X), reset=True)
-        self.rows_, self.rows_file_ = ShardedRows(X, blank.dtype, standardise=standardise), None
-        self._hull = self.rows_.outline
+        self.rows_, self.rows_file_ = shard_rows(X, blank.dtype), None
 
     def _build(self) -> None:
-        self._hull = Hull(self.rows_)
+        self._hull = Hull(self.rows_ if self._is_sharded() else Table(self.rows_))
 
     def _migrate(self) -> None:
         super()._migrate()
@@ -40,11 +37,7 @@ class BaseHullEstimator(ResourcesMixin, Estimator):
             self._precision = precision(self.rows_.dtype)
 
     def _is_sharded(self) -> bool:
-        return isinstance(getattr(self, "rows_", None), ShardedRows)
-
-    def _engine(self) -> Callable[[Hull, Array, Problem, Resources], Solution]:
-        """Give the engine's `solve`, for wherever the rows are."""
-        return self.rows_.solve if self._is_sharded() else solve
+        return isinstance(getattr(self, "rows_", None), ShardedTable)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

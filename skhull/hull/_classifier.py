@@ -1,5 +1,6 @@
 """Classification by the nearest class hull."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic_fit
-from .._engine import Problem, shadow_of, solve
+from .._engine import Groups, Problem, solve
 from .._options import check_flag
 from .._resources import UPPER_BOUNDS
 from .._typing import Array, Data
@@ -17,7 +18,7 @@ from .._validation import check_labels, check_rows, groups_to_leave_out, refuse_
 from ._base import BaseHullEstimator
 from ._dask import blockwise
 from ._results import HullProjection
-from ._scores import ClassScores, class_hulls, hull_of_means, likeliest_classes, local_problem
+from ._scores import ClassHulls, ClassScores, local_problem
 
 
 class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimator):
@@ -106,7 +107,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
     array(['low'], dtype='<U4')
     """
 
-    _caches = ("_hull", "_hulls", "_hull_of_means")
+    _caches = ("_hull", "_class_hulls")
 
     def __init__(
         self,
@@ -169,7 +170,10 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
             Class labels.
         """
         queries = check_rows(self, X, reset=False)
-        return self.classes_[self._scores(queries, "winner").argmax(axis=1)]
+        blocks = self._scores(queries, nearest_only=True)
+        return self.classes_[
+            np.concatenate([each.decisions().argmax(axis=1) for each in blocks])
+        ]
 
     @blockwise
     def decision_function(self, X: Data) -> Array:
@@ -188,7 +192,8 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         ndarray of shape (n_queries, n_classes) or (n_queries,)
             With two classes, the second's decision minus the first's.
         """
-        decisions = self._scores(check_rows(self, X, reset=False), "decisions")
+        blocks = self._scores(check_rows(self, X, reset=False))
+        decisions = np.concatenate([each.decisions() for each in blocks])
         return decisions[:, 1] - decisions[:, 0] if len(self.classes_) == 2 else decisions
 
     @blockwise
@@ -205,7 +210,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         ndarray of shape (n_queries, n_classes)
             In the order of ``classes_``.
         """
-        return self._scores(check_rows(self, X, reset=False), "distances")
+        return self._distances(check_rows(self, X, reset=False))
 
     @atomic_fit
     def fit_transform(self, X: Data, y: Data = None, groups: Data = None) -> Array:
@@ -235,8 +240,9 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         rows = self.fit(X, y).rows_
         if not self.leave_one_out:
             refuse_groups(groups)
-            return self._scores(rows, "distances")
-        distances = self._scores(rows, "distances", groups_to_leave_out(groups, len(rows)))
+            return self._distances(rows)
+        numbers = groups_to_leave_out(groups, len(rows))
+        distances = self._distances(rows, Groups(numbers, numbers))
         remains = np.isfinite(distances)
         farthest = distances.max(axis=1, where=remains, initial=0, keepdims=True)
         return np.where(remains, distances, farthest)
@@ -257,13 +263,15 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
             training row.
         """
         queries = check_rows(self, X, reset=False)
-        problem = Problem(most_local=True, with_residuals=True)
+        hulls, problem = self._class_hulls.parts, Problem(most_local=True, with_residuals=True)
         with self._resources(len(queries) * len(self.classes_)) as resources:
-            solutions = [solve(hull, queries, problem, resources) for hull in self._hulls]
+            solutions = [solve(hull, queries, problem, resources) for hull in hulls]
         self._warn_unless(np.all([each.converged for each in solutions], axis=0), UPPER_BOUNDS)
         return {
-            label: HullProjection._from_solution(solution, self.rows_, queries)
-            for label, solution in zip(self.classes_.tolist(), solutions, strict=True)
+            label: HullProjection._from_solution(solution, hull, queries)
+            for label, hull, solution in zip(
+                self.classes_.tolist(), hulls, solutions, strict=True
+            )
         }
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -293,22 +301,20 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
 
     def _build(self) -> None:
         super()._build()
-        self._hulls = class_hulls(self._hull, self.row_classes_)
-        self._hull_of_means = hull_of_means(self._hulls)
+        self._class_hulls = ClassHulls(self._hull, self.row_classes_)
 
-    def _scores(self, queries: Array, wanted: str, groups: Array | None = None) -> Array:
+    def _distances(self, queries: Array, groups: Groups | None = None) -> Array:
+        return np.concatenate([each.distances for each in self._scores(queries, groups)])
+
+    def _scores(
+        self, queries: Array, groups: Groups | None = None, *, nearest_only: bool = False
+    ) -> Iterator[ClassScores]:
+        """Give the scores block by block, and warn after the last if any did not converge."""
         problem = local_problem(self._options.n_neighbors, self._options.locality)
-        if groups is not None:
-            problem = replace(problem, groups=(groups, groups))
+        problem, converged = replace(problem, groups=groups), []
         with self._resources(len(queries) * len(self.classes_)) as resources:
-            scores = ClassScores(self._hulls, queries, problem, resources)
-            if wanted == "winner":
-                guesses = likeliest_classes(self._hull_of_means, queries, resources.n_jobs)
-                scores.measure_nearest(
-                    guesses, shadow_of(self._hull, self._hulls, resources.n_jobs)
-                )
-            else:
-                scores.measure_all()
-            result = scores.distances if wanted == "distances" else scores.decisions()
-        self._warn_unless(scores.converged, UPPER_BOUNDS)
-        return result
+            hulls = self._class_hulls
+            for scores in hulls.score(queries, problem, resources, nearest_only=nearest_only):
+                yield scores
+                converged.append(scores.converged)
+        self._warn_unless(np.concatenate(converged), UPPER_BOUNDS)

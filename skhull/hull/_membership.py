@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from .._base import atomic_fit
-from .._engine import DEFAULT_TOLERANCE, Hull, Verdict, separate
+from .._engine import DEFAULT_TOLERANCE, Verdict, separate
 from .._options import check_choice, check_real
 from .._resources import UNDECIDED
 from .._typing import Array, Data
@@ -110,10 +110,10 @@ class HullMembership(BaseHullEstimator):
             The fitted test.
         """
         if is_dask(X):
-            self._fit_shards(X, standardise=True)
+            self._fit_shards(X)
         else:
             self._fit_rows(X)
-            self._build()
+        self._build()
         return self
 
     @blockwise
@@ -130,7 +130,7 @@ class HullMembership(BaseHullEstimator):
         ndarray of shape (n_queries,)
             True inside.
         """
-        return self._verdict(X, with_planes=False).inside
+        return self._verdict(X, with_proofs=False).inside
 
     def predict(self, X: Data) -> Array:
         """Label each query as scikit-learn's outlier detectors do.
@@ -161,10 +161,7 @@ class HullMembership(BaseHullEstimator):
         HullSeparation
             A hyperplane for each query outside, and weights for each inside.
         """
-        return HullSeparation(**vars(self._verdict(X, with_planes=True)))
-
-    def _build(self) -> None:
-        self._hull = Hull(self.rows_, standardise=True)
+        return HullSeparation(**vars(self._verdict(X, with_proofs=True)))
 
     def _check_options(self) -> None:
         if isinstance(self.tol, str):
@@ -172,7 +169,7 @@ class HullMembership(BaseHullEstimator):
         else:
             check_real(self.tol, "tol")
 
-    def _verdict(self, X: Data, *, with_planes: bool) -> Verdict:
+    def _verdict(self, X: Data, *, with_proofs: bool) -> Verdict:
         queries, tol = check_samples(self, X, reset=False), self._options.tol
         with self._resources(len(queries.rows)) as resources:
             verdict = separate(
@@ -181,8 +178,7 @@ class HullMembership(BaseHullEstimator):
                 resources,
                 DEFAULT_TOLERANCE if tol == "auto" else float(tol),
                 precision=queries.coarser(self._precision),
-                with_planes=with_planes,
-                solver=self._engine(),
+                with_proofs=with_proofs,
             )
         self._warn_unless(verdict.converged, UNDECIDED)
         return verdict

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 
 from .._base import atomic_fit
-from .._engine import Problem, separate, solve
+from .._engine import RELATIVE_TIE, Groups, Problem, is_out_of_range, separate, solve
 from .._options import check_flag, check_real
 from .._resources import UNDECIDED, UPPER_BOUNDS
 from .._typing import Array, Data
@@ -16,15 +16,8 @@ from .._validation import check_groups, check_labels, check_rows, check_samples
 from .._warn import warn
 from ._base import BaseHullEstimator
 from ._dask import blockwise
-from ._report import BLAME_SOLVES, blamed_columns, columns_out_of_range, labelled, supports
-from ._scores import (
-    RELATIVE_TIE,
-    ClassScores,
-    class_hulls,
-    hull_of_means,
-    likeliest_classes,
-    local_problem,
-)
+from ._report import BLAME_SOLVES, blamed_columns, labelled, supports
+from ._scores import ClassHulls, local_problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -140,7 +133,7 @@ class HullOutlierDetector(BaseHullEstimator):
     0    0.005   False          [2]   [2]
     """
 
-    _caches = ("_hull", "_hulls", "_hull_of_means")
+    _caches = ("_hull", "_class_hulls")
 
     def __init__(
         self,
@@ -180,7 +173,7 @@ class HullOutlierDetector(BaseHullEstimator):
         groups : array-like of shape (n_samples,), default=None
             Rows with the same label are left out together, so that the rate holds for
             samples from new groups. Duplicates always are: they count as one row, in the
-            group of the first.
+            group whose label sorts first.
 
         Returns
         -------
@@ -197,7 +190,7 @@ class HullOutlierDetector(BaseHullEstimator):
         self.row_classes_ = np.unique(np.zeros(n) if y is None else y, return_inverse=True)[1]
         self.n_neighbors_, self.locality_ = self._options.n_neighbors, self._options.locality
         self._build()
-        self._calibrate(groups[self._hull.originals], random_state)
+        self._calibrate(groups, random_state)
         return self
 
     def predict(self, X: Data) -> Array:
@@ -294,7 +287,7 @@ class HullOutlierDetector(BaseHullEstimator):
         queries, precision = samples.rows, samples.coarser(self._precision)
         scores = self._score(queries)
         with self._resources(2 * len(queries)) as resources:
-            verdict = separate(self._hull.standardised, queries, resources, precision=precision)
+            verdict = separate(self._hull, queries, resources, precision=precision)
             nearest = solve(self._hull, queries, Problem(most_local=True), resources)
         self._warn_unless(verdict.converged, UNDECIDED)
         self._warn_unless(nearest.converged, UPPER_BOUNDS)
@@ -307,8 +300,10 @@ class HullOutlierDetector(BaseHullEstimator):
         is_pandas = hasattr(X, "iloc")
         unnamed = X.columns if is_pandas else np.arange(self.n_features_in_)
         names = getattr(self, "feature_names_in_", unnamed)
-        out_of_range = columns_out_of_range(self._hull, queries, ~verdict.inside)
-        support, weights = supports(nearest.weights)
+        out_of_range = list(
+            map(np.flatnonzero, is_out_of_range(self._hull, queries, precision))
+        )
+        support, weights = supports(self._hull.shared(nearest.weights))
         table = {
             "distance": np.where(verdict.inside, 0.0, nearest.distances),
             "p_value": self._ranked(scores),
@@ -332,36 +327,32 @@ class HullOutlierDetector(BaseHullEstimator):
 
     def _build(self) -> None:
         super()._build()
-        has_classes = self.row_classes_.any()
-        self._hulls = (
-            class_hulls(self._hull, self.row_classes_) if has_classes else [self._hull]
-        )
-        self._hull_of_means = hull_of_means(self._hulls)
+        self._class_hulls = ClassHulls(self._hull, self.row_classes_)
 
     def _calibrate(self, groups: Array, random_state: np.random.RandomState) -> None:
-        rows, rate = self._hull.distinct, self._options.false_alarm_rate
+        table, rate = self._hull.table, self._options.false_alarm_rate
+        # Neither the group of equal rows nor the draw may depend on the order of the rows.
+        least_groups = groups.copy()
+        np.minimum.at(least_groups, table.representatives, groups)
+        groups = least_groups[table.representatives]
+        rows = table.distinct[np.argsort(table.hashes[table.distinct])]
         _check_enough(len(rows), len(np.unique(groups)), rate)
         size = max(_CALIBRATION_ROWS, _ROWS_IN_THE_TAIL / rate)
         if len(rows) > size:
             rows = np.sort(random_state.choice(rows, ceil(size), replace=False))
-        scores = self._score(self.rows_[rows], (groups, groups[rows]))
+        scores = self._score(self.rows_[rows], Groups(groups, groups[rows]))
         self.calibration_scores_ = np.sort(scores) * (1 + RELATIVE_TIE)
         # Counted with the division that gives p-values, so that the two agree to the last bit.
         n_flagged_ranks = np.sum(np.arange(1, len(rows) + 1) / (len(rows) + 1) <= rate)
         self.offset_ = float(np.r_[-np.inf, self.calibration_scores_][n_flagged_ranks])
 
-    def _score(self, queries: Array, groups: tuple[Array, Array] | None = None) -> Array:
+    def _score(self, queries: Array, groups: Groups | None = None) -> Array:
         problem = replace(local_problem(self.n_neighbors_, self.locality_), groups=groups)
-        with self._resources(len(queries) * len(self._hulls)) as resources:
-            scores = ClassScores(self._hulls, queries, problem, resources)
-            if len(self._hulls) == 1:
-                scores.measure_all()
-            else:
-                scores.measure_nearest(
-                    likeliest_classes(self._hull_of_means, queries, resources.n_jobs)
-                )
-        self._warn_unless(scores.converged, "Their scores may be too low.")
-        return 0.0 - scores.nearest
+        with self._resources(len(queries) * len(self._class_hulls.parts)) as resources:
+            blocks = self._class_hulls.score(queries, problem, resources, nearest_only=True)
+            nearest, converged = zip(*((b.nearest, b.converged) for b in blocks), strict=True)
+        self._warn_unless(np.concatenate(converged), "Their scores may be too low.")
+        return 0.0 - np.concatenate(nearest)
 
     def _ranked(self, scores: Array) -> Array:
         n_as_low = np.searchsorted(self.calibration_scores_, scores, side="right")

@@ -9,22 +9,17 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic_fit
-from .._engine import Problem, Solution
-from .._engine.alternatives import check_solver, solve_with
+from .._engine import IN_MEMORY, Groups, Problem, Solution, check_solver, chunks, solve
 from .._options import check_choice, check_flag, check_real
 from .._typing import Array, Data
 from .._validation import check_rows, groups_to_leave_out, refuse_groups
 from ._base import BaseHullEstimator
-from ._dask import IN_MEMORY, blockwise, is_dask
+from ._dask import blockwise, is_dask
 from ._results import HullProjection, nearest_points
 
 _OUTPUTS = ("distance", "weights", "projection", "residual")
 # With so few, the score's noise is already a quarter of a good space's lead over junk.
 _FEWEST_SCORED_QUERIES = 20
-_OWN_ROWS = (
-    "project() and fit_transform would gather every row of a Dask training set. Fit on some "
-    f"rows and pass the others as queries, {IN_MEMORY}"
-)
 
 
 class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
@@ -171,7 +166,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             self._fit_shards(X)
         else:
             self._fit_rows(X)
-            self._build()
+        self._build()
         return self
 
     def project(self, X: Data = None, *, groups: Data = None) -> HullProjection:
@@ -196,12 +191,10 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             raise ValueError("groups label training rows to leave out, so pass no X with them.")
         if X is not None:
             return self._project(X)
-        if self._is_sharded():
-            raise ValueError(_OWN_ROWS)
-        solution = self._solve(
-            self.rows_, _OUTPUTS, groups_to_leave_out(groups, len(self.rows_))
-        )
-        return HullProjection._from_solution(solution, self.rows_, self.rows_)
+        numbers = groups_to_leave_out(groups, len(self.rows_))
+        left_out = Groups(numbers, numbers)
+        solution = self._solve(self.rows_, _OUTPUTS, left_out)
+        return HullProjection._from_solution(solution, self._hull, self.rows_, left_out)
 
     @blockwise
     def transform(self, X: Data) -> Array | sparse.csr_array:
@@ -246,14 +239,14 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         ndarray or scipy.sparse.csr_array of shape (n_samples, n_features_out)
             As from `transform`.
         """
-        if is_dask(X):
-            raise ValueError(_OWN_ROWS)
         rows, outputs = self.fit(X).rows_, self._outputs
         if self.leave_one_out:
-            solution = self._solve(rows, outputs, groups_to_leave_out(groups, len(rows)))
-        else:
-            refuse_groups(groups)
-            solution = Solution.at_rows(self._hull, with_residuals="residual" in outputs)
+            numbers = groups_to_leave_out(groups, len(rows))
+            left_out = Groups(numbers, numbers)
+            return self._features(self._solve(rows, outputs, left_out), rows, left_out)
+        refuse_groups(groups)
+        own_rows, with_residuals = self._hull.representatives, "residual" in outputs
+        solution = Solution.at_rows(own_rows, rows.shape, with_residuals=with_residuals)
         return self._features(solution, rows)
 
     @blockwise
@@ -300,7 +293,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
                 f"The score needs at least {_FEWEST_SCORED_QUERIES} queries to mix, but X has "
                 f"{len(queries)}. Use larger test folds, or score_samples for the distances."
             )
-        if not self._hull.ranges.any():
+        if not np.ptp(self._hull.table.box, axis=0).any():
             raise ValueError("The score needs at least two training rows that differ.")
         real, mixed = (self._solve(Q, ()).distances.mean() for Q in (queries, _mixed(queries)))
         return float((mixed - real) / self._rms_pair_distance())
@@ -349,33 +342,33 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
     def _project(self, X: Data) -> HullProjection:
         queries = check_rows(self, X, reset=False)
         return HullProjection._from_solution(
-            self._solve(queries, _OUTPUTS), self.rows_, queries
+            self._solve(queries, _OUTPUTS), self._hull, queries
         )
 
     def _solve(
-        self, queries: Array, outputs: tuple[str, ...], groups: Array | None = None
+        self, queries: Array, outputs: tuple[str, ...], groups: Groups | None = None
     ) -> Solution:
         """Do no more work than the ``outputs`` need."""
         solver = self._options.solver
         problem = Problem(
+            solver=solver,
             tol=self._options.tol,
-            most_local="weights" in outputs,
+            most_local="weights" in outputs and solver == "auto",
             with_residuals="residual" in outputs,
-            groups=None if groups is None else (groups, groups),
+            groups=groups,
         )
         with self._resources(len(queries)) as resources:
-            if solver == "auto":
-                solution = self._engine()(self._hull, queries, problem, resources)
-            else:
-                solution = solve_with(solver, self._hull, queries, problem, resources)
+            solution = solve(self._hull, queries, problem, resources)
         self._warn_unless(solution.converged, "Their weights and bounds are still valid.")
         return solution
 
-    def _features(self, solution: Solution, queries: Array) -> Array | sparse.csr_array:
+    def _features(
+        self, solution: Solution, queries: Array, groups: Groups | None = None
+    ) -> Array | sparse.csr_array:
         makers = {
             "distance": lambda: solution.distances[:, None],
-            "weights": lambda: solution.weights,
-            "projection": lambda: nearest_points(solution, self.rows_, queries),
+            "weights": lambda: self._hull.shared(solution.weights, groups),
+            "projection": lambda: nearest_points(solution, self._hull, queries),
             "residual": lambda: solution.residuals,
         }
         parts: list[Any] = [makers[output]() for output in self._outputs]
@@ -388,8 +381,10 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
     def _rms_pair_distance(self) -> float:
         """Give the root of the mean squared distance over all pairs, from the variance."""
         n, unit = len(self.rows_), self._hull.unit
-        measure = partial(_moments, origin=self._hull.X[0], unit=unit)
-        moments = self.rows_.map_rows(measure) if self._is_sharded() else [measure(self.rows_)]
+        measure = partial(_moments, origin=self._hull.table.columns.medians, unit=unit)
+        moments = (
+            self.rows_.map_chunks(measure) if self._is_sharded() else [measure(self.rows_)]
+        )
         total, squares = (np.sum(each, axis=0) for each in zip(*moments, strict=True))
         return unit * np.sqrt(2 * (squares - total @ total / n) / (n - 1))
 
@@ -412,9 +407,8 @@ def _mixed(queries: Array) -> Array:
 
 def _moments(X: Array, origin: Array, unit: float) -> tuple[Array, float]:
     """Give the sums of the rows' edges from an origin, and of their squared lengths."""
-    n, d = X.shape
-    total, squares, step = np.zeros(d), 0.0, max(1, 2**20 // d)
-    for start in range(0, n, step):
-        edges = np.subtract(X[start : start + step], origin, dtype=np.float64) / unit
+    total, squares = np.zeros(X.shape[1]), 0.0
+    for part in chunks(*X.shape):
+        edges = (X[part] - origin) / unit
         total, squares = total + edges.sum(axis=0), squares + np.vdot(edges, edges)
     return total, squares

@@ -7,20 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from .._engine import Hull, Problem, Resources, solve
-from .._engine.hull import precision
 from .._typing import Array
 from ._results import nearest_points
 
 _SUSPECTS = 4
 _REPAIRS = 2
 BLAME_SOLVES = 1 + _SUSPECTS * _REPAIRS
-
-
-def columns_out_of_range(hull: Hull, Q: Array, is_outside: Array) -> list[Array]:
-    """Find the columns that are beyond the rows' range by more than rounding."""
-    blur = 4 * max(precision(hull.X.dtype), precision(Q.dtype)) * np.abs(hull.box)
-    is_beyond = (hull.box[0] - blur[0] > Q) | (hull.box[1] + blur[1] < Q)
-    return [np.flatnonzero(columns) for columns in is_beyond & is_outside[:, None]]
 
 
 def blamed_columns(
@@ -38,7 +30,7 @@ def blamed_columns(
         return blame
     Q = Q[which]
     solution = solve(hull, Q, problem, resources)
-    misfits = np.abs(Q - nearest_points(solution, hull.X, Q))
+    misfits = np.abs(Q - nearest_points(solution, hull, Q))
     suspects = np.argsort(-misfits, axis=1, kind="stable")[:, :_SUSPECTS]
     repaired = np.column_stack([_repair(hull, Q, j, problem, resources) for j in suspects.T])
     resources.progress(len(Q) * _REPAIRS * (_SUSPECTS - suspects.shape[1]))
@@ -59,10 +51,10 @@ def _repair(
     That is nearly the score without the column, but needs no hull of the other columns.
     """
     Q, cells = Q.astype(np.float64), (np.arange(len(Q)), columns)
-    Q[cells] = hull.typical[0][columns]
+    Q[cells] = hull.table.columns.medians[columns]
     solution = solve(hull, Q, problem, resources)
     for _ in range(_REPAIRS - 1):
-        Q[cells] = nearest_points(solution, hull.X, Q)[cells]
+        Q[cells] = nearest_points(solution, hull, Q)[cells]
         solution = solve(hull, Q, problem, resources)
     return solution.distances
 

@@ -6,10 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .._engine import Solution
+from .._engine import Groups, Hull, Solution, chunks
 from .._typing import Array
-
-_GATHERED_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +54,16 @@ class HullProjection:
     residuals: Array
 
     @classmethod
-    def _from_solution(cls, solution: Solution, X: Array, Q: Array) -> Self:
+    def _from_solution(
+        cls, solution: Solution, hull: Hull, Q: Array, groups: Groups | None = None
+    ) -> Self:
         assert solution.residuals is not None
         return cls(
             distances=solution.distances,
             lower_bounds=solution.lower_bounds,
             converged=solution.converged,
-            weights=solution.weights,
-            points=nearest_points(solution, X, Q),
+            weights=hull.shared(solution.weights, groups),
+            points=nearest_points(solution, hull, Q),
             residuals=solution.residuals,
         )
 
@@ -104,14 +104,13 @@ class HullSeparation:
     weights: sparse.csr_array
 
 
-def nearest_points(solution: Solution, X: Array, Q: Array) -> Array:
+def nearest_points(solution: Solution, hull: Hull, Q: Array) -> Array:
     """Give ``weights @ X`` without widening all of ``X``; a query inside is its own point."""
-    points = np.array(Q, np.float64, order="C")
+    points = np.array(Q[:], np.float64, order="C")
     outside = np.flatnonzero(solution.distances)
-    widest = np.diff(solution.weights.indptr).max(initial=1)
-    step = max(1, _GATHERED_VALUES // (widest * X.shape[1]))
-    for start in range(0, len(outside), step):
-        some = solution.weights[outside[start : start + step]]
+    widest = int(np.diff(solution.weights.indptr).max(initial=1))
+    for part in chunks(len(outside), widest * points.shape[1], limit=2**22):
+        some = solution.weights[outside[part]]
         gather = sparse.csr_array((some.data, np.arange(some.nnz), some.indptr))
-        points[outside[start : start + step]] = gather @ X[some.indices].astype(np.float64)
+        points[outside[part]] = gather @ hull.table[some.indices].astype(np.float64)
     return points

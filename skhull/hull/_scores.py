@@ -1,19 +1,28 @@
-"""Scoring queries against the hull of each class."""
+"""Scoring queries against the hull of each class, for the classifier and the detector."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from sklearn.utils import gen_batches
 
-from .._engine import Hull, Problem, Resources, Shadow, solve
+from .._engine import (
+    ABSOLUTE_TIE,
+    RELATIVE_TIE,
+    Hull,
+    Problem,
+    Resources,
+    Screen,
+    Table,
+    blocks,
+    chunks,
+    solve,
+)
 from .._options import check_integer, check_real
 from .._typing import Array
 
-# Distances this close, relative to themselves and to the spread of typical rows, are tied.
-RELATIVE_TIE, _ABSOLUTE_TIE = 1e-9, 1e-11
-# For classes this small, the least solve costs far more than a plain product.
-_SMALL_CLASS = 256
+# The most rows from which the mean of a class is estimated.
+_MEAN_SAMPLE = 1024
 
 
 def local_problem(n_neighbors: int | None, locality: float) -> Problem:
@@ -24,108 +33,123 @@ def local_problem(n_neighbors: int | None, locality: float) -> Problem:
     return Problem(n_neighbors=n_neighbors, locality=locality)
 
 
-def class_hulls(hull: Hull, labels: Array) -> list[Hull]:
-    """Split a hull by ``labels``, which count from 0."""
-    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-    return [hull.part(rows) for rows in members]
+class ClassHulls:
+    """A hull split by ``labels`` (n,), which count from 0."""
 
+    def __init__(self, whole: Hull, labels: Array) -> None:
+        self.whole, self.parts = whole, [whole]
+        if labels.any():
+            order, stops = np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))
+            self.parts = [whole.part(members) for members in np.split(order, stops[:-1])]
 
-def hull_of_means(hulls: Sequence[Hull]) -> Hull:
-    """Give a hull with one row for each class, near its mean, for `likeliest_classes`."""
-    samples = (hull.X[hull.members[:: 1 + len(hull.members) // 1024]] for hull in hulls)
-    return Hull(np.array([sample.mean(axis=0, dtype=np.float64) for sample in samples]))
+    @cached_property
+    def means(self) -> Hull:
+        """A hull with one row for each class, near its mean."""
+        samples = (
+            part.table[part.members[:: 1 + len(part.members) // _MEAN_SAMPLE]]
+            for part in self.parts
+        )
+        return Hull(Table(np.array([rows.mean(axis=0, dtype=np.float64) for rows in samples])))
 
+    def score(
+        self, Q: Array, problem: Problem, resources: Resources, *, nearest_only: bool
+    ) -> Iterator["ClassScores"]:
+        """Score as many queries at a time as fit in memory.
 
-def likeliest_classes(means: Hull, Q: Array, n_jobs: int | None) -> Array:
-    """Guess each query's class. A good guess saves time, and a bad one changes nothing."""
-    return solve(means, Q, Problem(n_neighbors=1), Resources(n_jobs=n_jobs)).weights.indices
+        With ``nearest_only``, a class is measured only until it is sure to lose.
+        """
+        # A block's distances are there while the last block's decisions still are.
+        bytes_per_query = 32 * len(self.parts) + Q.shape[1] * Q.dtype.itemsize
+        for part in blocks(len(Q), bytes_per_query) or [slice(0)]:
+            scores = ClassScores(self, Q[part], problem.of_queries(part), resources)
+            if nearest_only and len(self.parts) > 1:
+                scores.measure_nearest()
+            else:
+                scores.measure_all()
+            yield scores
 
 
 class ClassScores:
-    """The distances (m, n_classes) of some queries, filled in only as far as is needed.
+    """The distances (m, n_classes) of some queries.
 
-    If the problem leaves groups out, duplicates must share their group. A class that is
-    left out whole is infinitely far.
+    One is infinite if its class is left out whole, or if it was not needed.
     """
 
     def __init__(
-        self, hulls: Sequence[Hull], Q: Array, problem: Problem, resources: Resources
+        self, classes: ClassHulls, Q: Array, problem: Problem, resources: Resources
     ) -> None:
-        self.hulls, self.Q, self.problem, self.resources = hulls, Q, problem, resources
-        self.distances = np.full((len(Q), len(hulls)), np.inf)
+        self.classes, self.Q, self.problem, self.resources = classes, Q, problem, resources
+        self.distances = np.full((len(Q), len(classes.parts)), np.inf)
         self.nearest = np.full(len(Q), np.inf)
         self.converged = np.ones(len(Q), bool)
 
     def measure_all(self) -> None:
-        for label in range(len(self.hulls)):
-            self._measure(label, np.arange(len(self.Q)), bounded=False)
+        for label in range(len(self.classes.parts)):
+            self._measure(label, np.arange(len(self.Q)))
 
-    def measure_nearest(self, guesses: Array, shadow: Shadow | None = None) -> None:
-        """Measure each query's likeliest class, and others only until they are sure to lose."""
-        for label in range(len(self.hulls)):
-            self._measure(label, np.flatnonzero(guesses == label), bounded=False)
-        shadows = shadow.cast(self.Q) if shadow else self.Q
-        for label in range(len(self.hulls)):
-            which = np.flatnonzero(guesses != label)
-            if shadow:
-                bars = self._with_ties(self.nearest[which])
-                has_lost = shadow.are_beyond(label, shadows[which], bars, self._quietly())
-                self.resources.progress(int(has_lost.sum()))
-                which = which[~has_lost]
-            self._measure(label, which, bounded=True)
+    def measure_nearest(self) -> None:
+        """Measure the class of the nearest mean first. A bad guess only costs time."""
+        classes, quietly = self.classes, self.resources.quietly()
+        guessing = Resources(n_jobs=self.resources.n_jobs)
+        guesses = solve(classes.means, self.Q, Problem(n_neighbors=1), guessing).weights.indices
+        for label in range(len(classes.parts)):
+            self._measure(label, np.flatnonzero(guesses == label))
+
+        screen = Screen(classes.whole, classes.parts, self.Q, quietly)
+        for label in range(len(classes.parts)):
+            queries = np.flatnonzero(guesses != label)
+            thresholds = self._with_ties(self.nearest)[queries]
+            may_win = ~screen.are_beyond(label, queries, thresholds)
+            self.resources.progress(int(np.sum(~may_win)))
+            self._measure(label, queries[may_win], thresholds[may_win])
 
     def decisions(self) -> Array:
         """Give minus the distances, with a bonus that ranks tied classes by their locality."""
-        nearest = self.nearest[:, None]
-        tied = self.distances <= self._with_ties(nearest)
+        tied = self.distances <= self._with_ties(self.nearest)[:, None]
         tied &= tied.sum(axis=1, keepdims=True) > 1
-        radii = np.zeros(tied.shape)
-        problem = replace(self.problem, most_local=True)
-        for label in np.flatnonzero(tied.any(axis=0)).tolist():
-            which = np.flatnonzero(tied[:, label])
-            solution = solve(self.hulls[label], self.Q[which], problem, self._quietly())
-            radii[which, label] = solution.radii
+        queries, labels = np.nonzero(tied)
+        radii = np.empty(len(queries))
+        for label in np.unique(labels).tolist():
+            which = queries[labels == label]
+            problem = replace(self.problem.of_queries(which), most_local=True)
+            hull, quietly = self.classes.parts[label], self.resources.quietly()
+            solution = solve(hull, self.Q[which], problem, quietly)
+            radii[labels == label] = solution.radii
             self.converged[which] &= solution.converged
-        # Radii that differ by rounding are made equal, so that the first class always wins.
-        least = np.min(radii, axis=1, where=tied, initial=np.inf, keepdims=True)
-        radii = np.where(tied & (radii <= self._with_ties(least)), least, radii)
-        return np.where(
-            tied, radii.max(axis=1, keepdims=True) - radii - nearest, -self.distances
-        )
 
-    def _quietly(self) -> Resources:
-        return replace(self.resources, progress=lambda count: None)
+        least, greatest = np.full(len(self.Q), np.inf), np.zeros(len(self.Q))
+        np.minimum.at(least, queries, radii)
+        # Radii that differ by rounding are made equal, so that the first class always wins.
+        radii = np.where(radii <= self._with_ties(least)[queries], least[queries], radii)
+        np.maximum.at(greatest, queries, radii)
+        decisions = -self.distances
+        decisions[queries, labels] = greatest[queries] - radii - self.nearest[queries]
+        return decisions
 
     def _with_ties(self, distances: Array) -> Array:
-        return distances * (1 + RELATIVE_TIE) + _ABSOLUTE_TIE * self.hulls[0].typical[1].max()
+        """Give the largest distances that tie with these, one for each query."""
+        return distances * (1 + RELATIVE_TIE) + self._absolute_ties
 
-    def _measure(self, label: int, which: Array, *, bounded: bool) -> None:
-        hull, groups = self.hulls[label], self.problem.groups
-        bars, is_needed = self._with_ties(self.nearest[which]), np.ones(len(which), bool)
-        if groups and np.ptp(present := groups[0][hull.distinct]) == 0:
-            is_needed &= groups[1][which] != present[0]
-        if bounded and len(hull.distinct) <= _SMALL_CLASS:
-            is_needed &= ~(_crude_bounds(hull, self.Q, which) > bars)
-        self.resources.progress(int(np.sum(~is_needed)))
-        which, bars = which[is_needed], bars[is_needed]
-        if not len(which):
+    @cached_property
+    def _absolute_ties(self) -> Array:
+        """Far more than the rounding of a distance, which grows with the edges of its face."""
+        medians, spreads = self.classes.whole.table.columns
+        deviations = np.empty(len(self.Q))
+        for part in chunks(*self.Q.shape, limit=2**16):
+            deviations[part] = np.abs(self.Q[part] - medians).max(axis=1)
+        return ABSOLUTE_TIE * np.maximum(deviations, spreads.max())
+
+    def _measure(self, label: int, queries: Array, thresholds: Array | None = None) -> None:
+        hull = self.classes.parts[label]
+        problem = replace(self.problem.of_queries(queries), thresholds=thresholds)
+        if problem.groups:
+            has_rows = ~hull.is_left_out(problem.groups)
+            self.resources.progress(int(np.sum(~has_rows)))
+            queries, problem = queries[has_rows], problem.of_queries(has_rows)
+        if not len(queries):
             return
-        groups = groups and (groups[0], groups[1][which])
-        problem = replace(self.problem, bars=bars if bounded else None, groups=groups)
-        solution = solve(hull, self.Q[which], problem, self.resources)
-        self.distances[which, label] = np.where(solution.separated, np.inf, solution.distances)
-        self.nearest[which] = np.minimum(self.nearest[which], self.distances[which, label])
-        self.converged[which] &= solution.converged
-
-
-def _crude_bounds(hull: Hull, Q: Array, which: Array) -> Array:
-    """Give the gaps along the lines from a hull's mean to some queries."""
-    rows = hull.X[hull.distinct].astype(np.float64)
-    mean, bounds = rows.mean(axis=0), np.empty(len(which))
-    edges = (rows - mean) / hull.unit
-    for part in gen_batches(len(which) or 1, 1 + 2**16 // Q.shape[1]):
-        with np.errstate(over="ignore", invalid="ignore"):  # NaN is no bound.
-            targets = (Q[which[part]] - mean) / hull.unit
-            lengths = np.sqrt(np.einsum("ij,ij->i", targets, targets))
-            bounds[part] = lengths - (edges @ targets.T).max(axis=0) / lengths
-    return bounds * hull.unit
+        solution = solve(hull, self.Q[queries], problem, self.resources)
+        distances = np.where(solution.above_threshold, np.inf, solution.distances)
+        self.distances[queries, label] = distances
+        self.nearest[queries] = np.minimum(self.nearest[queries], distances)
+        self.converged[queries] &= solution.converged

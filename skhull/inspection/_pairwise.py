@@ -13,11 +13,11 @@ from sklearn.utils import gen_batches
 from .._distances import (
     Frame,
     distinct_rows,
-    kernel,
     measurable,
     paired_distances,
     product_error,
 )
+from .._engine import allocating_kernel
 from .._typing import Array, Data
 from .._validation import check_rows
 
@@ -213,7 +213,7 @@ def _tile_size(n_features: int) -> int:
     return max(16, min(_LARGEST_TILE, isqrt(floats // 16), floats // (8 * n_features)))
 
 
-@kernel
+@allocating_kernel
 def _sum_settled(
     products: Array,
     left: _Band,

@@ -14,7 +14,8 @@ from sklearn.utils.extmath import safe_sparse_dot
 from .._base import Estimator, atomic_fit, read_only
 from .._containers import Precision
 from .._distances import distinct_rows
-from .._engine.hull import precision as dtype_precision
+from .._engine import RELATIVE_TIE
+from .._engine import precision as dtype_precision
 from .._typing import Array, Data
 from .._validation import Samples, check_labels, check_samples, check_targets
 
@@ -160,7 +161,10 @@ class InterpolatingClassifierMixin(ClassifierMixin, BaseInterpolator):
             The weight on each class, in the order of ``classes_``.
         """
         # A sum of weights can round to just above 1, which metrics refuse.
-        return np.minimum(self._interpolate(X), 1)
+        shares = np.minimum(self._interpolate(X), 1)
+        # Classes that only rounding keeps from the lead get it too, so that the first wins.
+        is_tied = shares >= shares.max(axis=1, keepdims=True) * (1 - RELATIVE_TIE)
+        return np.where(is_tied, shares.mean(axis=1, where=is_tied, keepdims=True), shares)
 
     def predict(self, X: Data) -> Array:
         """Give the class with the most weight; of several, the first in ``classes_``.

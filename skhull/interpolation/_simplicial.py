@@ -3,8 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .._engine import Hull, Problem, separate, solve
-from .._engine.solve import weight_matrix
+from .._engine import Hull, Problem, Table, separate, solve, weight_matrix
 from .._options import check_choice
 from .._resources import UNDECIDED, ResourcesMixin
 from .._typing import Array, Data
@@ -56,7 +55,7 @@ class _BaseSimplicial(ResourcesMixin, BaseInterpolator):
         check_choice(self.outside, "outside", self._outside_choices)
 
     def _build(self) -> None:
-        self._index = Hull(self.sites_)
+        self._index = Hull(Table(self.sites_))
 
     def _weights(self, samples: Samples) -> sparse.csr_array:
         queries, inside = samples.rows, self._inside(samples)
@@ -84,7 +83,7 @@ class _BaseSimplicial(ResourcesMixin, BaseInterpolator):
         if self._options.outside == "project":
             return np.ones(len(queries), bool)
         resources = self._quiet_resources()
-        verdict = separate(self._index.standardised, queries, resources, precision=precision)
+        verdict = separate(self._index, queries, resources, precision=precision)
         self._warn_unless(verdict.converged, UNDECIDED)
         if self._options.outside == "raise" and not verdict.inside.all():
             outside = np.flatnonzero(~verdict.inside)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._distances import kernel
+from .._engine import allocating_kernel
 from .._typing import Array
 
 
@@ -12,7 +12,7 @@ def singular_weights(distances: Array, power: float) -> Array:
     return distances
 
 
-@kernel
+@allocating_kernel
 def _weigh(distances: Array, nearest: Array, power: float) -> None:
     ratios = np.empty(distances.shape[1])
     for i in range(len(distances)):
@@ -28,7 +28,7 @@ def _weigh(distances: Array, nearest: Array, power: float) -> None:
             row[j] /= total
 
 
-@kernel
+@allocating_kernel
 def _raise(bases: Array, power: float, out: Array) -> None:
     """Set ``out`` to ``bases ** power``, by squaring: ``pow`` does not run on vectors."""
     whole, fraction = divmod(power, 1.0)

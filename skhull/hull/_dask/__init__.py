@@ -2,6 +2,6 @@
 
 from .arrays import blank_sample, is_dask
 from .lazy import blockwise
-from .rows import IN_MEMORY, ShardedRows
+from .rows import shard_rows
 
-__all__ = ["IN_MEMORY", "ShardedRows", "blank_sample", "blockwise", "is_dask"]
+__all__ = ["blank_sample", "blockwise", "is_dask", "shard_rows"]

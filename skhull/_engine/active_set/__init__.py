@@ -1,0 +1,1 @@
+"""Solving one query on its working set."""

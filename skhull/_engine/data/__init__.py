@@ -1,0 +1,1 @@
+"""The training rows: reading them, their copies, their columns, and their hulls."""

@@ -1,0 +1,148 @@
+"""A convex hull: some rows of a table, and the metric in which they are measured."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from ..problem import Groups, weight_matrix
+from ..runtime.threads import single_threaded_blas
+from ..runtime.vectors import Array
+from ..tolerances import FARTHEST_QUERY
+from .rows import Rows, as_rows
+from .table import BaseTable, Table
+
+Index = TypeVar("Index")
+
+NEVER_LEFT_OUT = -1  # The group of a row that has copies in several.
+_MOST_WEIGHTS = 2**28  # They take 3 GB.
+
+
+class Hull:
+    """The convex hull of rows of a table.
+
+    Parameters
+    ----------
+    table : BaseTable
+    members : ndarray, optional
+        The rows that span the hull, in rising order; by default all. They keep their numbers.
+    factors : ndarray of shape (d,), optional
+        Powers of two, or 0, by which the columns are multiplied to measure lengths.
+
+    Attributes
+    ----------
+    representatives : ndarray
+        For each member, the first member that equals it.
+    distinct : ndarray
+        The members that are their own representatives. No others are ever priced.
+    unit : float
+        The length that kernels call 1. For them, no column spans more than that.
+    scale : ndarray of shape (d,)
+        ``factors / unit``, which turns a difference of rows into an edge.
+    """
+
+    def __init__(
+        self, table: BaseTable, members: Array | None = None, factors: Array | None = None
+    ) -> None:
+        self.table, self._indexes = table, dict[Hashable, Any]()
+        if members is None:
+            self.representatives, self.distinct = table.representatives, table.distinct
+        else:
+            _, first, inverse = np.unique(
+                table.representatives[members], return_index=True, return_inverse=True
+            )
+            self.representatives = members[first][inverse]
+            self.distinct = np.sort(members[first])
+        self._members = members
+        self.factors = np.ones(table.shape[1]) if factors is None else factors
+        widest = ((table.box[1] - table.box[0]) * self.factors).max()
+        self.unit = float(power_of_two(widest or np.abs(table.box * self.factors).max()))
+        self.scale = self.factors / self.unit
+
+    @property
+    def members(self) -> Array:
+        return np.arange(len(self.table)) if self._members is None else self._members
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The whole table as kernels see it, which must be in this process."""
+        assert isinstance(self.table, Table)
+        return as_rows(self.table.X, self.scale, self.table.hashes)
+
+    @cached_property
+    def spread(self) -> float:
+        """The largest spread of a column, in the hull's unit. Far rows do not change it."""
+        return float((self.table.columns.spreads * self.scale).max())
+
+    def part(self, members: Array) -> "Hull":
+        """Give the hull of some rows of the table, in the same metric."""
+        return Hull(self.table, members, self.factors)
+
+    def rescaled(self, factors: Array) -> "Hull":
+        """Give the hull of the same rows, in another metric."""
+        return Hull(self.table, self._members, factors)
+
+    def cached(self, build: Callable[..., Index], *key: Hashable, **hints: Any) -> Index:
+        """Give ``build(self, *key, **hints)``, which is called once for each ``key``."""
+        if (build, key) not in self._indexes:
+            with single_threaded_blas():
+                self._indexes[build, key] = build(self, *key, **hints)
+        return self._indexes[build, key]
+
+    def as_queries(self, Q: Array) -> Array:
+        """Give queries as kernels need them, unless their distances could overflow."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            extremes = np.array([Q.min(axis=0), Q.max(axis=0)])
+            reach = (np.abs(extremes - self.table.box[0]) * self.scale).max()
+        if not reach < FARTHEST_QUERY:
+            raise ValueError(
+                f"A query is more than {FARTHEST_QUERY:g} times as far from the training rows "
+                "as they are from each other, so its distance would overflow."
+            )
+        return np.array(Q, np.float64, order="C")
+
+    def priced_groups(self, of_rows: Array) -> Array:
+        """Give the groups (n,) by which distinct rows are left out, for all their copies."""
+        groups = of_rows.astype(np.intp)
+        is_stray = of_rows[self.members] != of_rows[self.representatives]
+        groups[self.representatives[is_stray]] = NEVER_LEFT_OUT
+        return groups
+
+    def is_left_out(self, groups: Groups) -> Array:
+        """Tell which queries leave out every member."""
+        present = groups.of_rows[self.members]
+        return (groups.of_queries == present[0]) & (present == present[0]).all()
+
+    def shared(
+        self, weights: sparse.csr_array, groups: Groups | None = None
+    ) -> sparse.csr_array:
+        """Share each weight equally among the copies of its row that its query may use."""
+        if len(self.distinct) == len(self.representatives):
+            return weights
+        order = np.argsort(self.representatives, kind="stable")
+        copies, sorted_firsts = self.members[order], self.representatives[order]
+        starts = np.searchsorted(sorted_firsts, weights.indices)
+        counts = np.searchsorted(sorted_firsts, weights.indices, side="right") - starts
+        if (total := counts.sum()) > _MOST_WEIGHTS:
+            raise ValueError(
+                f"Equal training rows share their weight, which for these queries makes "
+                f"{total:,} weights; the limit is {_MOST_WEIGHTS:,}. Ask about fewer queries "
+                "at once, or fit on the distinct rows."
+            )
+        # For each new weight: the old one that it is a share of, its row and its query.
+        sources = np.repeat(np.arange(weights.nnz), counts)
+        rows = copies[np.arange(total) + (starts + counts - np.cumsum(counts))[sources]]
+        m = weights.shape[0]
+        queries = np.repeat(np.arange(m), np.diff(weights.indptr))[sources]
+        if groups:
+            is_usable = groups.of_rows[rows] != groups.of_queries[queries]
+            sources, rows, queries = sources[is_usable], rows[is_usable], queries[is_usable]
+        shares = weights.data[sources] / np.bincount(sources)[sources]
+        return weight_matrix(np.bincount(queries, minlength=m), rows, shares, len(self.table))
+
+
+def power_of_two(x: Array | float) -> Array:
+    """Give the next power of two above x, but one whose inverse is finite. 0 gives 1."""
+    return np.ldexp(1.0, np.maximum(np.frexp(x)[1], -1000))

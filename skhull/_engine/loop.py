@@ -1,0 +1,414 @@
+"""Column generation: the one loop of the engine. A query changes stage nowhere else.
+
+A nearest point needs few rows, often a few dozen of tens of thousands. So each *pass* prices
+all rows against a query's dual iterate and keeps the best as its *working set*. An active-set
+method then solves on those and the support alone, which gives the next dual iterate.
+
+    SEEDING      The dual iterate asks for the nearest rows.
+    DESCENDING   It asks for rows that bring the hull nearer (`wolfe`).
+    LOCALISING   The point is known, and it asks for more local rows (`delaunay`).
+    DONE
+
+A query leaves DESCENDING when its residual is 0, or when a certified pass finds no row that
+may enter, or proves a lower bound that is good enough. It leaves LOCALISING when such a pass
+finds its sphere empty. Stopping proves nothing by itself: `certificate` judges the answer.
+
+In a *reproducible* run every pass is ranked, and every choice below depends on the query's own
+history alone. Its steps are then the same to the last bit in any batch, for any order of the
+rows and with any pricer, so even a tie that rounding decides always goes the same way.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import tuning
+from .active_set.delaunay import (
+    WalkScratch,
+    is_too_coarse,
+    new_walk_scratch,
+    place_first_sphere,
+    walk,
+)
+from .active_set.face import Face, new_face
+from .active_set.points import (
+    Point,
+    Points,
+    Ruler,
+    move_to_row,
+    new_points,
+    new_ruler,
+    point_of,
+    with_capacity,
+)
+from .active_set.wolfe import Goal, WolfeScratch, descend
+from .certificate import lower_bound
+from .data.rows import Rows, tie_breaker
+from .pricing.duals import Dual, Duals, dual_of, neighbour_searches
+from .pricing.protocol import (
+    Guarantee,
+    Pricer,
+    WorkingSets,
+    contents,
+    new_working_sets,
+    trim,
+)
+from .pricing.scores import score_rows
+from .problem import Problem
+from .runtime.jit import inlined, kernel, routine
+from .runtime.vectors import Array, Record, largest, sort_uniform
+from .tolerances import (
+    NEIGHBOUR_TIE_BREAK,
+    RELATIVE_OPTIMALITY,
+    RIVAL_DISTANCE,
+    TIE_BREAK,
+    ZERO,
+)
+
+SEEDING, DESCENDING, LOCALISING, DONE = range(4)
+
+PROGRESS = np.dtype(
+    [
+        ("stage", np.intp),
+        ("n_passes", np.intp),  # Certified ones.
+        ("n_sphere_passes", np.intp),
+        ("threshold", np.float64),  # As in `Problem`, but in the hull's unit.
+        ("lower_bound", np.float64),
+        ("has_walked", np.bool_),  # The sphere passes through the whole support.
+        # The weights may not be the most local. After a reproducible run: a walk failed.
+        ("may_have_rivals", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Settings(NamedTuple):
+    goal: Goal
+    n_rows: int
+    n_seeds: int
+    most_local: bool
+    reproducible: bool  # Without this, rivals are only noted.
+
+
+class Block(NamedTuple):
+    """All that is known of m queries between two passes."""
+
+    progress: Array  # (m,) of PROGRESS
+    points: Points
+    duals: Duals
+
+
+class ColumnGeneration:
+    """Takes one block of queries to the stage DONE."""
+
+    def __init__(
+        self,
+        pricer: Pricer,
+        queries: Array,
+        problem: Problem,
+        max_steps: int,
+        *,
+        reproducible: bool,
+    ) -> None:
+        self.pricer = pricer
+        self.settings = _settings(pricer, problem, max_steps, reproducible)
+        progress, points = np.zeros(len(queries), PROGRESS), new_points(queries)
+        thresholds = np.inf if problem.thresholds is None else problem.thresholds
+        progress["threshold"] = thresholds / pricer.hull.unit
+        points.states["uses_qr"] = queries.shape[1] < tuning.FEWEST_CHOLESKY_COLUMNS
+        groups = problem.groups.of_queries if problem.groups else None
+        tie_break = NEIGHBOUR_TIE_BREAK if self.settings.goal.seeds_only else TIE_BREAK
+        duals = neighbour_searches(queries, groups, tie_break)
+        duals.terms["relative_tolerance"] = RELATIVE_OPTIMALITY
+        self.block = Block(progress, points, duals)
+        self._largest_support = self._largest_set = 0
+
+    def run(self) -> Block:
+        stages = self.block.progress["stage"]
+        if self.settings.reproducible:
+            guarantee = Guarantee.RANKED
+        else:
+            guarantee = Guarantee.CERTIFIED
+            self._make_heuristic_passes()
+        while len(active := np.flatnonzero(stages != DONE)):
+            self._make_pass(active, guarantee)
+        return self.block
+
+    def _make_heuristic_passes(self) -> None:
+        """Get near the answer cheaply, for as long as that keeps a query busy."""
+        progress, steps = self.block.progress, self.block.points.states["steps"]
+        active = np.arange(len(progress))
+        for number in range(self.pricer.n_heuristic_passes):
+            before = steps[active]
+            self._make_pass(active, Guarantee.HEURISTIC)
+            if number == 0:  # The nearest rows often suffice to clear a threshold.
+                is_busy = progress["threshold"] == np.inf
+            else:
+                is_busy = steps[active] - before > tuning.FEW_STEPS
+            if not len(active := active[is_busy & (progress["stage"][active] != DONE)]):
+                return
+
+    def _make_pass(self, active: Array, guarantee: Guarantee) -> None:
+        """Price the rows for some queries, or as many as memory allows, and solve on them."""
+        sizes = np.empty(len(active), np.intp)
+        count, largest_support, largest_set = _plan(self.block, self.settings, active, sizes)
+        duals, groups = self.block.duals, self.pricer.workload.groups
+        active, sizes = active[:count], sizes[:count]
+        # The scores of a heuristic pass are on a scale of their own.
+        is_heuristic = guarantee == Guarantee.HEURISTIC
+        cutoffs = -np.inf if is_heuristic else duals.terms["initial_cutoff"][active]
+        sets = new_working_sets(active, sizes, cutoffs, guarantee, groups)
+        self.pricer.price(duals, sets)
+
+        self._make_room(largest_support, largest_set)
+        common = (self.pricer.rows, self.block, sets, self.settings, self._face, self._ruler)
+        if _advance_descents(*common, self._wolfe_scratch):
+            _advance_walks(*common, self._walk_scratch)
+
+    def _make_room(self, largest_support: int, largest_set: int) -> None:
+        """Allocate for the worst that a pass can bring, so that no solve is ever cut short."""
+        if largest_support <= self._largest_support and largest_set <= self._largest_set:
+            return
+        support = self._largest_support = max(largest_support, self._largest_support)
+        size = self._largest_set = max(largest_set, self._largest_set)
+        d, capacity = self.block.points.queries.shape[1], support + 2
+        self.block = self.block._replace(points=with_capacity(self.block.points, capacity))
+        n_slots = n_gram_slots = capacity + max(tuning.BATCH_OF_ENTRANTS, capacity // 4)
+        if self.settings.most_local and self.settings.reproducible:
+            n_slots = max(n_slots, 2 * capacity + size)
+            self._walk_scratch = new_walk_scratch(capacity, n_slots, d)
+        self._face = new_face(capacity, n_gram_slots, n_slots, d)
+        self._ruler = new_ruler(capacity, d)
+        self._wolfe_scratch = WolfeScratch(np.empty(d), np.empty(d), np.empty(n_slots))
+
+
+def _settings(pricer: Pricer, problem: Problem, max_steps: int, reproducible: bool) -> Settings:
+    n, d = len(pricer.hull.distinct), len(pricer.hull.scale)
+    n_neighbors = min(problem.n_neighbors or n, n)
+    seeds_only, most_seeds = bool(n_neighbors < n), tuning.MOST_SEEDS
+    if problem.thresholds is not None:
+        most_seeds = min(tuning.FEWEST_THRESHOLD_SEEDS + n // 1000, tuning.MOST_THRESHOLD_SEEDS)
+    goal = Goal(
+        float(problem.locality), float(problem.tol), max_steps, pricer.hull.spread, seeds_only
+    )
+    return Settings(
+        goal=goal,
+        n_rows=n,
+        n_seeds=int(n_neighbors) if seeds_only else min(4 * d + 8, most_seeds),
+        # A penalty makes the weights local already.
+        most_local=problem.most_local and not problem.locality,
+        reproducible=bool(reproducible or seeds_only),
+    )
+
+
+@kernel
+def _plan(
+    block: Block, settings: Settings, active: Array, sizes: Array
+) -> tuple[int, int, int]:
+    """Size the working sets. Give how many fit, their largest possible support and size."""
+    d = block.points.queries.shape[1]
+    usual = min(4 * d + 8, 3 * settings.n_seeds, tuning.USUAL_WORKING_SET)
+    total = largest_support = largest_set = 0
+    for position in range(len(active)):
+        i = active[position]
+        progress, support = block.progress[i], block.points.states[i].size
+        doublings = max(progress.n_passes + 1 - tuning.PATIENCE, 0)  # Ends any slow approach.
+        size = max(tuning.ROWS_PER_PLANE_VERTEX * (support - 1), usual)
+        if progress.stage == LOCALISING:  # A walk starts afresh, so few large sets are best.
+            doublings = max(doublings, progress.n_sphere_passes)
+            size = max(tuning.ROWS_PER_SPHERE_VERTEX * (support - 1), usual)
+        size = min(size << min(doublings, 12), tuning.LARGEST_WORKING_SET)
+        if doublings:
+            block.duals.terms[i].initial_cutoff = -np.inf
+        size = min(settings.n_seeds if progress.stage == SEEDING else size, settings.n_rows)
+
+        total += 2 * size
+        if position and total > tuning.PASS_ENTRIES:
+            return position, largest_support, largest_set
+        sizes[position], largest_set = size, max(largest_set, size)
+        largest_support = max(largest_support, min(support + size, d + 1, settings.n_rows))
+    return len(active), largest_support, largest_set
+
+
+@kernel
+def _advance_descents(
+    rows: Rows,
+    block: Block,
+    sets: WorkingSets,
+    settings: Settings,
+    face: Face,
+    ruler: Ruler,
+    scratch: WolfeScratch,
+) -> bool:
+    """Close the pass, and advance the queries before LOCALISING. Tell whether any are in it."""
+    is_any_localising = False
+    for position in range(len(sets.headers)):
+        header = sets.headers[position]
+        progress = block.progress[header.query]
+        point, dual = point_of(block.points, header.query), dual_of(block.duals, header.query)
+        trim(sets, header, header.size)
+        point.state.steps += 1
+        progress.n_passes += sets.guarantee != Guarantee.HEURISTIC
+        progress.n_sphere_passes += progress.stage == LOCALISING
+
+        if progress.stage != LOCALISING:
+            progress.stage = _descend_or_stop(
+                rows, progress, point, dual, sets, header, settings, face, ruler, scratch
+            )
+        is_any_localising |= progress.stage == LOCALISING
+    return is_any_localising
+
+
+@inlined
+def _descend_or_stop(
+    rows: Rows,
+    progress: Record,
+    point: Point,
+    dual: Dual,
+    sets: WorkingSets,
+    header: Record,
+    settings: Settings,
+    face: Face,
+    ruler: Ruler,
+    scratch: WolfeScratch,
+) -> int:
+    """Judge the pass of a query that seeks its nearest point, and give its next stage."""
+    state, goal, (members, scores) = point.state, settings.goal, contents(sets, header)
+    is_optimal = False
+    if progress.stage == SEEDING:
+        if not header.count:  # Its group is the whole of a sketch.
+            return SEEDING
+        move_to_row(point, rows, members[largest(scores)], ruler)
+    elif sets.guarantee != Guarantee.HEURISTIC:
+        bound = lower_bound(dual.terms, state.dual_value, header.violation_bound)
+        progress.lower_bound = max(progress.lower_bound, bound)
+        if bound > progress.threshold:
+            return DONE
+        is_optimal = not header.best_score
+        is_near_enough = state.distance - progress.lower_bound < goal.tol * state.distance
+        if not is_optimal and (is_near_enough or state.steps >= goal.max_steps):
+            return DONE
+
+    if not is_optimal:
+        if settings.reproducible:
+            _put_in_order(rows, members, scores)
+        left = descend(
+            face, ruler, scratch, rows, point, dual, members, scores, goal, progress.threshold
+        )
+        if not state.is_inside:
+            if not goal.seeds_only:
+                _set_initial_cutoff(point, dual, scores)
+                return DESCENDING
+            progress.lower_bound = lower_bound(dual.terms, state.dual_value, left)
+
+    if not settings.most_local:
+        return DONE
+    progress.may_have_rivals = state.is_inside or _has_rivals(rows, point, dual, sets, header)
+    if not settings.reproducible:
+        progress.may_have_rivals |= state.is_thin
+        return DONE
+    progress.may_have_rivals &= not state.is_inside or state.size > 1
+    return LOCALISING if progress.may_have_rivals else DONE
+
+
+@routine
+def _has_rivals(
+    rows: Rows, point: Point, dual: Dual, sets: WorkingSets, header: Record
+) -> bool:
+    """Tell whether rows other than the support may lie on its certified hyperplane."""
+    window = _rival_window(point, dual)
+    members, scores = contents(sets, header)
+    n_touching = 0
+    for k in range(len(members)):
+        if scores[k] > -window and sets.guarantee != Guarantee.RANKED:  # It may be a bound.
+            score_rows(rows, dual, members[k : k + 1], scores[k : k + 1], False)
+        n_touching += scores[k] > -window
+    return n_touching > point.state.size or header.cutoff > -window
+
+
+@routine
+def _rival_window(point: Point, dual: Dual) -> float:
+    """Give how far below 0 the score of a row on the hyperplane can be."""
+    # The normal of a short residual is uncertain by the angle ZERO extent / |v|.
+    return RIVAL_DISTANCE * dual.terms.length + ZERO * point.state.extent
+
+
+@kernel
+def _advance_walks(
+    rows: Rows,
+    block: Block,
+    sets: WorkingSets,
+    settings: Settings,
+    face: Face,
+    ruler: Ruler,
+    scratch: WalkScratch,
+) -> None:
+    for position in range(len(sets.headers)):
+        header = sets.headers[position]
+        progress = block.progress[header.query]
+        point, dual = point_of(block.points, header.query), dual_of(block.duals, header.query)
+        if progress.stage == LOCALISING:
+            progress.stage = _walk_or_stop(
+                rows, progress, point, dual, sets, header, settings, face, ruler, scratch
+            )
+
+
+@inlined
+def _walk_or_stop(
+    rows: Rows,
+    progress: Record,
+    point: Point,
+    dual: Dual,
+    sets: WorkingSets,
+    header: Record,
+    settings: Settings,
+    face: Face,
+    ruler: Ruler,
+    scratch: WalkScratch,
+) -> int:
+    """Judge the pass of a query that seeks its most local weights, and give its next stage."""
+    state, goal = point.state, settings.goal
+    is_empty = progress.has_walked and not header.best_score
+    if is_empty and not is_too_coarse(ruler, scratch, rows, point, dual):
+        progress.may_have_rivals = False
+        return DONE
+    if state.steps >= goal.max_steps:
+        return DONE
+    if not progress.n_sphere_passes:
+        place_first_sphere(ruler, scratch, rows, point, dual)
+        # A large simplex of the wrong rows takes many passes to mend. Get neighbours first.
+        if state.is_inside and state.size > tuning.LARGE_SIMPLEX and not goal.seeds_only:
+            return LOCALISING
+
+    members, scores = contents(sets, header)
+    _put_in_order(rows, members, scores)
+    scores = walk(face, ruler, scratch, rows, point, dual, members, goal)
+    if not len(scores):
+        return DONE
+    if goal.seeds_only:
+        progress.may_have_rivals = False
+        return DONE
+    progress.has_walked = True
+    _set_initial_cutoff(point, dual, scores)
+    return LOCALISING
+
+
+@routine
+def _put_in_order(rows: Rows, members: Array, scores: Array) -> None:
+    """Sort a working set by hash, as pricers fill it in any order. Its scores are lost."""
+    for k in range(len(members)):
+        scores[k] = tie_breaker(rows, members[k])
+    sort_uniform(scores, members)
+
+
+@routine
+def _set_initial_cutoff(point: Point, dual: Dual, scores: Array) -> None:
+    """Spare the next pass the rows that would be in the worse half of this working set."""
+    terms = dual.terms
+    terms.initial_cutoff = -np.inf
+    if len(scores) >= 3 * point.state.size:  # Else too few of them are off the face to tell.
+        total = 0.0
+        for score in scores:
+            total += min(score, 0.0)
+        rivals = 0.0 if terms.curvature else 2 * _rival_window(point, dual)
+        terms.initial_cutoff = total / len(scores) - rivals

@@ -1,0 +1,126 @@
+"""What the engine is asked, what it may use, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from .runtime.vectors import Array
+
+
+class Groups(NamedTuple):
+    """Each query leaves out the rows of its own group. Groups count from 0."""
+
+    of_rows: Array  # (n,)
+    of_queries: Array  # (m,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """What to find for each query q; by default its nearest point, to working precision."""
+
+    # Stop when the bounds are this close, relative to the distance.
+    tol: float = 0.0
+    # Minimise (1 - λ) |Σ αᵢ xᵢ - q|² + λ Σ αᵢ |xᵢ - q|²; "distance" is the root of that.
+    locality: float = 0.0
+    # Use only this many nearest distinct rows.
+    n_neighbors: int | None = None
+    # Of the weights that give the nearest point, find the most local. They are reproducible.
+    most_local: bool = False
+    # Take the same steps, to the last bit, whatever the batch, the row order or the pricer.
+    reproducible: bool = False
+    # (m,) Stop as soon as a distance is proved to be above its threshold.
+    thresholds: Array | None = None
+    groups: Groups | None = None
+    with_residuals: bool = False
+    # Any other is one of `reference`, which find the plain nearest point.
+    solver: str = "auto"
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.tol < 1 and 0 <= self.locality < 1):
+            raise ValueError("tol and locality must be at least 0 and below 1.")
+        if self.n_neighbors is not None and self.n_neighbors < 1:
+            raise ValueError("n_neighbors must be at least 1.")
+        has_thresholds = self.thresholds is not None
+        if self.most_local and has_thresholds:
+            raise ValueError("A solve that stops at a threshold has no most local weights.")
+        extras = (self.locality, self.n_neighbors, self.most_local, self.reproducible)
+        if self.solver != "auto" and (has_thresholds or any(extras)):
+            raise ValueError(f"solver={self.solver!r} only finds the plain nearest point.")
+
+    def of_queries(self, which: Array | slice) -> Self:
+        """Give the problem of some of the queries."""
+        thresholds = None if self.thresholds is None else self.thresholds[which]
+        groups = self.groups and Groups(self.groups.of_rows, self.groups.of_queries[which])
+        return replace(self, thresholds=thresholds, groups=groups)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the work may use."""
+
+    max_steps: int | None = None
+    n_jobs: int | None = None
+    device: Any = None  # A torch device to price on.
+    # Told the number of queries in each block that is finished.
+    progress: Callable[[int], object] = lambda count: None
+    # Makes a `Pricer` from a hull and a workload, in place of `choose_pricer`.
+    make_pricer: Callable[..., Any] | None = None
+
+    def quietly(self) -> Self:
+        """Give the same resources for work that is not counted as progress."""
+        return replace(self, progress=lambda count: None)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The answers for m queries. Lengths are the user's, unless the hull is rescaled."""
+
+    distances: Array
+    lower_bounds: Array
+    converged: Array
+    above_threshold: Array
+    out_of_steps: Array
+    weights: sparse.csr_array  # (m, n), on the first of any equal rows; see `Hull.shared`.
+    radii: Array  # The root of Σ αᵢ |xᵢ - q|².
+    residuals: Array | None  # (m, d). With thresholds, the normal of the lower bound.
+
+    @classmethod
+    def at_rows(cls, rows: Array, shape: tuple[int, int], *, with_residuals: bool) -> Self:
+        """Give the solution for queries that are these rows of a table of this shape."""
+        m, (n, d) = len(rows), shape
+        return cls(
+            distances=np.zeros(m),
+            lower_bounds=np.zeros(m),
+            converged=np.ones(m, bool),
+            above_threshold=np.zeros(m, bool),
+            out_of_steps=np.zeros(m, bool),
+            weights=weight_matrix(np.ones(m, np.intp), rows, np.ones(m), n),
+            radii=np.zeros(m),
+            residuals=np.zeros((m, d)) if with_residuals else None,
+        )
+
+    @classmethod
+    def joined(cls, parts: list[Self], order: Array | None = None) -> Self:
+        """Put solutions end to end, and then take their queries in some order."""
+        if len(parts) == 1 and order is None:
+            return parts[0]
+        joined: dict[str, Any] = {"residuals": None}
+        for field in fields(cls):
+            values = [getattr(part, field.name) for part in parts]
+            if values[0] is not None:
+                join = sparse.vstack if field.name == "weights" else np.concatenate
+                joined[field.name] = join(values) if order is None else join(values)[order]
+        return cls(**joined)
+
+
+def weight_matrix(sizes: Array, indices: Array, data: Array, n: int) -> sparse.csr_array:
+    """Make a matrix (m, n) of m supports that are laid end to end."""
+    # Much of scikit-learn refuses 64-bit indices.
+    starts = np.zeros(len(sizes) + 1, np.int32 if max(n, len(data)) < 2**31 else np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    weights = sparse.csr_array((data, indices.astype(starts.dtype), starts), (len(sizes), n))
+    weights.sort_indices()
+    return weights

@@ -1,0 +1,1 @@
+"""How kernels are compiled, run in threads and stopped. None of it knows any geometry."""

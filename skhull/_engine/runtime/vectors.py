@@ -1,0 +1,116 @@
+"""Arithmetic on short vectors, where a call to BLAS would cost more than it saves."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import routine, vectorised
+
+Array = NDArray[Any]
+# One element of a structured array. Kernels read and write its fields as attributes.
+Record = Any
+
+
+@vectorised
+def dot(a: Array, b: Array) -> float:
+    """Give the inner product over the length of ``a``."""
+    total = 0.0
+    for k in range(len(a)):
+        total += a[k] * b[k]
+    return total
+
+
+@routine
+def norm(a: Array) -> float:
+    return np.sqrt(dot(a, a))
+
+
+@vectorised
+def add(out: Array, factor: float, a: Array) -> None:
+    """Add ``factor * a`` over the length of ``out``."""
+    for k in range(len(out)):
+        out[k] += factor * a[k]
+
+
+@routine
+def copy(out: Array, a: Array) -> None:
+    """Copy over the length of ``out``."""
+    for k in range(len(out)):
+        out[k] = a[k]
+
+
+@vectorised
+def rotate(a: Array, b: Array, cosine: float, sine: float) -> None:
+    for k in range(len(a)):
+        a[k], b[k] = cosine * a[k] + sine * b[k], cosine * b[k] - sine * a[k]
+
+
+@partial(routine, _nrt=True)  # Numba's np.dot insists on reference counts.
+def multiply(a: Array, b: Array, out: Array) -> None:
+    """Write ``a @ b.T`` at the front of the flat array ``out``, with BLAS."""
+    np.dot(a, b.T, out[: len(a) * len(b)].reshape(len(a), len(b)))
+
+
+@routine
+def largest(a: Array) -> int:
+    """Give the position of the largest element."""
+    best = 0
+    for k in range(1, len(a)):
+        if a[k] > a[best]:
+            best = k
+    return best
+
+
+@routine
+def bring_forward(values: Array, labels: Array, count: int) -> None:
+    """Move the ``count`` largest values to the front, the least of them last (quickselect)."""
+    low, high = 0, len(values)
+    while high - low > 1:
+        a, b, c = values[low], values[(low + high) // 2], values[high - 1]
+        pivot = max(min(a, b), min(max(a, b), c))
+        split = low + _partition(values[low:high], labels[low:high], pivot)
+        if split == low:  # Nothing exceeds the pivot: set its equals aside instead.
+            below = np.nextafter(pivot, -np.inf)
+            split += _partition(values[low:high], labels[low:high], below)
+            if split >= count or split == low:
+                return
+        if split >= count:
+            high = split
+        else:
+            low = split
+
+
+@routine
+def _partition(values: Array, labels: Array, pivot: float) -> int:
+    """Move the values above the pivot to the front, with no branch to mispredict."""
+    split = np.uintp(0)
+    for k in range(len(values)):
+        value, label = values[k], labels[k]
+        values[k], labels[k] = values[split], labels[split]
+        values[split], labels[split] = value, label
+        split += np.uintp(value > pivot)
+    return np.intp(split)  # type: ignore[return-value]
+
+
+@routine
+def sort_uniform(keys: Array, labels: Array) -> None:
+    """Sort keys that are uniform on [0, 1) into falling order, and their labels with them."""
+    # Halve the interval until about four keys share each piece. No branch can be mispredicted.
+    width = 1.0
+    while width * len(keys) > 4:
+        start, low = 0, 1.0
+        while start < len(keys):
+            stop, low = start, low - width
+            while stop < len(keys) and keys[stop] > low:
+                stop += 1
+            _partition(keys[start:stop], labels[start:stop], low + width / 2)
+            start = stop
+        width /= 2
+    for k in range(1, len(keys)):
+        key, label, place = keys[k], labels[k], k
+        while place and keys[place - 1] < key:
+            keys[place], labels[place] = keys[place - 1], labels[place - 1]
+            place -= 1
+        keys[place], labels[place] = key, label

@@ -1,0 +1,97 @@
+"""The constants on which correctness rests.
+
+Each names the section of ``docs/numerics.rst`` that derives it, and ``tests/test_bounds.py``
+checks the bounds against exact arithmetic. Constants that only speed rests on are in `tuning`.
+"""
+
+import numpy as np
+from numba.extending import register_jitable
+
+EPS = 2.0**-52
+
+# "Range". Squares and products of lengths neither overflow nor vanish within these.
+LARGEST_VALUE = 1e300
+FARTHEST_QUERY = 1e100  # In units of the hull, as are all lengths below.
+SHORTEST_LENGTH = 2.0**-400
+NARROWEST_WIDTH = 2.0**-340  # The least unit of a column, as a share of its range.
+
+
+@register_jitable
+def float64_error(d: int) -> float:
+    """Bound the rounding of a violation, relative to the sum of its terms' sizes.
+
+    "Float64 scores". It covers our sum, and once more that of whoever checks the proof.
+    """
+    return (d + 8) * EPS
+
+
+@register_jitable
+def float32_error(d: int) -> float:
+    """Bound the rounding of a product of augmented rows likewise. "Float32 bounds"."""
+    return (d + 8) * 2.0**-23
+
+
+# "Float32 bounds". What one term can lose to underflow, even if subnormals are flushed.
+FLOAT32_UNDERFLOW = 2.0**-120
+# The least scale of a column in that bound: as a share of its range, and as a length.
+FLOAT32_WIDTH_SHARE, FLOAT32_WIDTH = 2.0**-40, 2.0**-60
+
+# "Zero". A residual this much shorter than the extent of its face ends a solve as inside,
+ZERO = 2.0**-44
+# and the residual that the final weights leave must be this short for a distance of 0.
+CERTIFIED_ZERO = 16 * ZERO
+# A residual is recomputed if it has passed through faces this many times as large as its own,
+# or if it is taken for 0, that many times. Each restart gains at least 13 digits.
+STALE_EXTENT, STALE_ZERO_EXTENT, MOST_RESTARTS = 2.0**10, 8.0, 24
+# A row that moves a point by less than this share of the other rows' moves gets no weight.
+NEGLIGIBLE_MOVE = 16 * EPS
+
+# "Optimality". A row may enter if its violation exceeds the relative tolerance times
+# |e| (|v| + κ |e|), plus the absolute one times |v| min(|v|, 1).
+RELATIVE_OPTIMALITY, ABSOLUTE_OPTIMALITY = 4 * EPS, 1e-12
+WALK_OPTIMALITY = 16 * EPS  # The relative one for the Delaunay programme.
+# A crude bound on the rounding of a score may cost this share of the distance.
+CRUDE_BOUND_LOSS = 2.0**-34
+# A distance has converged when its bounds differ by no more than the first share of itself,
+# plus the second of the longest edge of its support, or of the hull's unit if that is more.
+RELATIVE_GAP, ABSOLUTE_GAP = 1e-10, 1e-12
+
+# "The factor". Cholesky refuses a pivot below this share of its edge's length.
+CHOLESKY_PIVOT = 2.0**-12
+# QR calls an edge dependent below the first share, and gives it the second as its pivot.
+DEPENDENT_PIVOT, STAND_IN_PIVOT = 2 * EPS, 2.0**-100
+
+# "Far rows". A hyperplane is tilted away from edges this many times its face's extent,
+# unless that would turn it by more than the second angle.
+FAR_EDGE, LARGEST_TILT = 2.0**10, 2.0**-34
+
+# "Ties". The symbolic perturbation of a cost, relative to the squared edges of a simplex,
+PERTURBATION = 2.0**-32
+# which is chosen again if the simplex shrinks until it is this coarse.
+COARSE_PERTURBATION = 2.0**-24
+# Scores are lowered by up to these shares, so that none tie: for the nearest rows that a
+# user asked for, and for all others. The last constant does the same for scores of 0.
+NEIGHBOUR_TIE_BREAK, TIE_BREAK, ZERO_TIE_BREAK = 2.0**-32, 2.0**-8, 2.0**-900
+# Weights may not be unique if a row is this near the supporting hyperplane,
+RIVAL_DISTANCE = 2.0**-30
+# or if a pivot is this small beside the extent of the face.
+THIN_PIVOT = 2.0**-10
+# Distances to classes tie within these shares of themselves and of the typical coordinates.
+RELATIVE_TIE, ABSOLUTE_TIE = 1e-9, 1e-11
+
+# "Spread". Deviations below this share of a column's peak can be noise, by its precision,
+FLOAT64_NOISE, FLOAT32_NOISE = 2.0**-44, 2.0**-19
+# unless they are above this divided by the peak, which is then taken for a fill value.
+FILL_PRODUCT = 2.0**-10
+GROSS_DEVIATION = 2.0**20  # Times the median deviation.
+
+# "Membership". The gap, in spreads of the columns, that counts as none by default.
+DEFAULT_TOLERANCE = 1e-9
+# Weights prove "inside" within these multiples of the tolerance and of the input-rounding
+# margin, plus this share of the query's distance from the median, for the solve's rounding.
+OUTER_TOLERANCE, OUTER_ROUNDING, SOLVE_ROUNDING = 1.125, 2.0, 2.0**-36
+
+
+def precision(dtype: np.dtype) -> float:
+    """Give the machine epsilon of a dtype's values, once they are in float64."""
+    return max(float(np.finfo(dtype).eps), EPS) if dtype.kind == "f" else EPS

@@ -1,0 +1,37 @@
+"""Every way in which the engine passes over rows, forced on problems of any size."""
+
+from importlib import import_module
+from unittest.mock import patch
+
+from skhull._engine.pricing.device import DevicePricer
+from skhull._engine.pricing.products import ProductPricer
+from skhull._engine.pricing.sketch import SketchPricer, principal_sketch, shell_sketch
+from skhull._engine.pricing.tree import ScanPricer, TreePricer
+
+
+def on_shell(hull, workload):
+    return SketchPricer(hull, workload, shell_sketch(hull, 1 + len(hull.distinct) // 8))
+
+
+def on_components(hull, workload):
+    sketch = principal_sketch(hull, min(1 + len(hull.scale) // 2, 30))
+    return SketchPricer(hull, workload, sketch) if sketch else ProductPricer(hull, workload)
+
+
+def on_device(hull, workload):
+    return DevicePricer(hull, workload._replace(device="cpu"))
+
+
+ROUTES = {
+    "scan": ScanPricer,
+    "tree": TreePricer,
+    "products": ProductPricer,
+    "shell": on_shell,
+    "components": on_components,
+    "device": on_device,
+}
+
+
+def taking(route):
+    """Give a context in which all estimators price by this route."""
+    return patch.object(import_module("skhull._engine.solve"), "choose_pricer", ROUTES[route])
