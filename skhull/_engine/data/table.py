@@ -45,13 +45,17 @@ class BaseTable(ABC):
         """The rows that are their own representatives."""
         return np.flatnonzero(self.representatives == np.arange(len(self)))
 
+    def sample(self) -> Array:
+        """Give the distinct rows of least hash: a sample that no order of the rows changes."""
+        chosen, size = self.distinct, sample_size(self.shape[1])
+        if len(chosen) > size:
+            chosen = np.sort(chosen[np.argpartition(self.hashes[chosen], size)[:size]])
+        return self[chosen]
+
     @cached_property
     def columns(self) -> Columns:
-        """Statistics of the distinct rows of least hash: a sample that no order changes."""
-        sample, size = self.distinct, sample_size(self.shape[1])
-        if len(sample) > size:
-            sample = np.sort(sample[np.argpartition(self.hashes[sample], size)[:size]])
-        return describe_columns(self[sample], self.box)
+        """The median and the spread of each column, in the `sample`."""
+        return describe_columns(self.sample(), self.box)
 
     def _first_copies(self, rows: Array) -> Array:
         """For each of some rows, in rising order, find the first of them that equals it."""
