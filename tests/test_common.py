@@ -27,7 +27,7 @@ ESTIMATORS = [
     HullMembership(tol=0.1),
     SimplicialClassifier(),
     SimplicialRegressor(),
-    SimplicialRegressor(outside="nearest"),
+    SimplicialRegressor(outside="nearest", rescale=True),
 ]
 
 

@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import SQUARE, TRIANGLE, highs_weights
 from scipy.interpolate import LinearNDInterpolator
 from sklearn.model_selection import KFold, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from skhull import SimplicialClassifier, SimplicialRegressor
 
@@ -109,7 +107,7 @@ def test_a_training_row_gets_its_own_value_exactly(n, d, rng):
 def test_real_tables(name, target, data_file):
     X = pd.read_csv(data_file(f"{name}.csv"))
     y, folds = X.pop(target), KFold(5, shuffle=True, random_state=0)
-    model = make_pipeline(StandardScaler(), SimplicialRegressor())
-    assert cross_val_score(model, X, y, cv=folds, error_score="raise").mean() > 0.8
+    assert cross_val_score(SimplicialRegressor(), X, y, cv=folds).mean() > 0.8
     # Raw units differ by up to 1e7. That makes a poor model, but must still converge.
-    assert cross_val_score(model[-1], X, y, cv=folds, error_score="raise").mean() > 0
+    raw = SimplicialRegressor(rescale=False)
+    assert cross_val_score(raw, X, y, cv=folds, error_score="raise").mean() > 0

@@ -60,6 +60,12 @@ def test_format_1_keeps_what_fit_transform_did():
     assert {model.leave_one_out for model in classifiers} == {False}
 
 
+def test_format_1_is_not_rescaled():
+    models = stored_models("interpolators.pickle") + stored_models("unfitted.pickle")
+    simplicial = [model for model in models if type(model).__name__.startswith("Simplicial")]
+    assert {model.rescale for model in simplicial} == {False}
+
+
 def test_format_1_has_the_precision_of_its_dtype():
     double, single, _ = stored_models("memberships.pickle")
     beyond = double.rows_[[double.rows_[:, 0].argmax()]] * (1 + 1e-7)

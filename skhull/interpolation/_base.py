@@ -27,7 +27,7 @@ class BaseInterpolator(Estimator, ABC):
     """Predict by weighting the values at the distinct training rows, the sites.
 
     A family supplies `_build`, which makes the ``_index`` of ``sites_``, and `_weights`. It
-    may override `_blocks`. A mixin below supplies the values.
+    may override `_fit_index` and `_blocks`. A mixin below supplies the values.
     """
 
     values_: Array | sparse.csr_array
@@ -49,8 +49,12 @@ class BaseInterpolator(Estimator, ABC):
         # Sites are sorted by value, so no tie is ever settled by the order of the rows.
         first_rows, self.row_sites_ = distinct_rows(rows)
         self.sites_ = read_only(rows[first_rows])
-        self._build()
+        self._fit_index()
         return first_rows
+
+    def _fit_index(self) -> None:
+        """Learn what the family needs from the sites, and make their ``_index``."""
+        self._build()
 
     def _site_means(self) -> sparse.csr_array:
         """Give the (n_sites, n_rows) matrix that averages the rows at each site."""

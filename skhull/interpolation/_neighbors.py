@@ -7,7 +7,6 @@ from scipy import sparse
 
 from .._distances import measurable
 from .._options import check_choice, check_integer, check_real
-from .._typing import Array, Data
 from .._validation import Samples
 from ._base import (
     BaseInterpolator,
@@ -31,11 +30,10 @@ class _InterpolatingNeighbors(BaseInterpolator):
         else:
             check_real(self.power, "power", closed="neither")
 
-    def _fit_sites(self, X: Data, y: Array) -> Array:
-        first_rows = super()._fit_sites(X, y)
+    def _fit_index(self) -> None:
         is_auto = self.power == "auto"
         self.power_ = min(2.0, self.n_features_in_ / 4) if is_auto else float(self.power)
-        return first_rows
+        self._build()
 
     def _build(self) -> None:
         self._index = NeighborSearch(measurable(self.sites_), self._options.n_neighbors)

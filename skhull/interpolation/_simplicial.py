@@ -1,10 +1,18 @@
-"""Interpolation on the Delaunay triangulation, one simplex at a time."""
+"""Interpolation on the Delaunay triangulation, one simplex at a time.
+
+Lift each site xᵢ to the height |xᵢ|². The lower faces of the lifted sites' hull are the
+Delaunay simplices, so of all convex weights α that give a point p, those of its simplex have
+the least Σ αᵢ |xᵢ − p|². The engine calls them the most local weights. For a query outside the
+hull, p is its nearest point.
+
+Belkin, Hsu and Mitra (2018, arXiv:1806.05161) bound the risk of the predictor.
+"""
 
 import numpy as np
 from scipy import sparse
 
-from .._engine import Hull, Problem, Table, separate, solve, weight_matrix
-from .._options import check_choice
+from .._engine import Problem, Table, separate, solve, weight_matrix
+from .._options import check_choice, check_flag
 from .._resources import UNDECIDED, ResourcesMixin
 from .._typing import Array, Data
 from .._validation import Samples, check_samples
@@ -13,6 +21,9 @@ from ._base import (
     InterpolatingClassifierMixin,
     InterpolatingRegressorMixin,
 )
+from ._rescaling import RescaledHull, choose_scale
+
+_SIMPLEX, _NEAREST_SITE = Problem(most_local=True), Problem(n_neighbors=1)
 
 
 class _BaseSimplicial(ResourcesMixin, BaseInterpolator):
@@ -22,12 +33,14 @@ class _BaseSimplicial(ResourcesMixin, BaseInterpolator):
         self,
         *,
         outside: str = "project",
+        rescale: bool | str = "auto",
         max_steps: int | None = None,
         device: str | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.outside = outside
+        self.rescale = rescale
         self.max_steps = max_steps
         self.device = device
         self.n_jobs = n_jobs
@@ -53,37 +66,61 @@ class _BaseSimplicial(ResourcesMixin, BaseInterpolator):
 
     def _check_options(self) -> None:
         check_choice(self.outside, "outside", self._outside_choices)
+        if isinstance(self.rescale, str):
+            check_choice(self.rescale, "rescale, unless True or False,", ["auto"])
+        else:
+            check_flag(self.rescale, "rescale")
+
+    def _fit_index(self) -> None:
+        table = Table(self.sites_)
+        self.scale_ = choose_scale(table, self.rescale, self._precision)
+        self._index = RescaledHull(table, self.scale_)
 
     def _build(self) -> None:
-        self._index = Hull(Table(self.sites_))
+        self._index = RescaledHull(Table(self.sites_), self.scale_)
+
+    def _migrate(self) -> None:
+        self.rescale = False
+        super()._migrate()
+        if self.__sklearn_is_fitted__():
+            self.scale_ = None
 
     def _weights(self, samples: Samples) -> sparse.csr_array:
-        queries, inside = samples.rows, self._inside(samples)
-        problems = [(inside, Problem(most_local=True))]
+        index, n_queries = self._index, len(samples.rows)
+        is_projected = self._is_projected(samples)
+        is_merged = index.is_merged_site(samples.rows)
+        stretched = index.stretched(samples.rows)
+        # Each query takes at most one of these routes. Without one, its row stays empty.
+        routes = [(is_projected & ~is_merged, index.rescaled, stretched, _SIMPLEX)]
+        if is_merged.any():  # Only its raw values tell such a site from its twin.
+            routes.append((is_merged, index.raw, samples.rows, _NEAREST_SITE))
         if self._options.outside == "nearest":
-            problems += [(~inside, Problem(n_neighbors=1))]
+            routes.append((~is_projected, index.rescaled, stretched, _NEAREST_SITE))
 
-        parts, converged = [], np.ones(len(queries), bool)
-        with self._resources(len(queries)) as resources:
-            for which, problem in problems:
-                solution = solve(self._index, queries[which], problem, resources)
+        # For each query, its row among the stacked solutions; -1 is an empty row after them.
+        positions, n_solved = np.full(n_queries, -1), 0
+        parts, converged = [], np.ones(n_queries, bool)
+        with self._resources(n_queries) as resources:
+            for takes_route, hull, queries, problem in routes:
+                which = np.flatnonzero(takes_route)
+                solution = solve(hull, queries[which], problem, resources)
                 parts.append(solution.weights)
                 converged[which] = solution.converged
+                positions[which] = n_solved + np.arange(len(which))
+                n_solved += len(which)
         self._warn_unless(converged, "Their simplices may not be the nearest or Delaunay.")
-        if inside.all():
+        if parts[0].shape[0] == n_queries:
             return parts[0]
-        if self._options.outside == "nan":
-            parts.append(sparse.csr_array((np.sum(~inside), len(self.sites_))))
-        positions = np.argsort(np.argsort(~inside, kind="stable"))
-        return sparse.vstack(parts, format="csr")[positions]
+        empty_row = sparse.csr_array((1, len(self.sites_)))
+        return sparse.vstack([*parts, empty_row], format="csr")[positions]
 
-    def _inside(self, samples: Samples) -> Array:
-        """Tell which queries are to be projected."""
+    def _is_projected(self, samples: Samples) -> Array:
+        """Mark the queries that get a simplex: all, or those inside by their raw values."""
         queries, precision = samples.rows, samples.coarser(self._precision)
         if self._options.outside == "project":
             return np.ones(len(queries), bool)
         resources = self._quiet_resources()
-        verdict = separate(self._index, queries, resources, precision=precision)
+        verdict = separate(self._index.raw, queries, resources, precision=precision)
         self._warn_unless(verdict.converged, UNDECIDED)
         if self._options.outside == "raise" and not verdict.inside.all():
             outside = np.flatnonzero(~verdict.inside)
@@ -102,8 +139,8 @@ class SimplicialRegressor(InterpolatingRegressorMixin, _BaseSimplicial):
     .. math:: \min_\alpha \sum_i \alpha_i \|x_i - q\|^2 \quad \text{subject to} \quad
               \sum_i \alpha_i x_i = q, \; \alpha \ge 0, \; \sum_i \alpha_i = 1,
 
-    and the prediction is :math:`\sum_i \alpha_i y_i`. Lattices, flat data and fewer rows
-    than columns all work.
+    and the prediction is :math:`\sum_i \alpha_i y_i`. Lattices, flat data, fewer rows than
+    columns and columns in different units all work.
 
     Read more in the :ref:`user guide <interpolation>`.
 
@@ -113,6 +150,12 @@ class SimplicialRegressor(InterpolatingRegressorMixin, _BaseSimplicial):
         What a query outside the hull gets: the value at the nearest point of the hull,
         that of the nearest row, NaN, or an error. Outside is as in
         :class:`HullMembership`.
+
+    rescale : bool or "auto", default="auto"
+        Whether to give the columns a common scale, which decides what is near but not what
+        is outside. True divides each by its range, as SciPy does. ``"auto"`` rescales only
+        if their spreads differ more than tenfold, and then divides each by the power of two
+        nearest to its spread. See :ref:`rescaling`.
 
     max_steps : int, default=None
         The most steps to take for one query. None allows 2,000, plus 20 for each
@@ -131,6 +174,8 @@ class SimplicialRegressor(InterpolatingRegressorMixin, _BaseSimplicial):
 
     Attributes
     ----------
+    scale_ : ndarray of shape (n_features,) or None
+        What each column is divided by, or None if they are not rescaled.
     sites_ : ndarray of shape (n_sites, n_features)
         The distinct training rows, sorted.
     row_sites_ : ndarray of shape (n_samples,)
@@ -178,6 +223,12 @@ class SimplicialClassifier(InterpolatingClassifierMixin, _BaseSimplicial):
         hull, those of the nearest row, or an error. Outside is as in
         :class:`HullMembership`.
 
+    rescale : bool or "auto", default="auto"
+        Whether to give the columns a common scale, which decides what is near but not what
+        is outside. True divides each by its range, as SciPy does. ``"auto"`` rescales only
+        if their spreads differ more than tenfold, and then divides each by the power of two
+        nearest to its spread. See :ref:`rescaling`.
+
     max_steps : int, default=None
         The most steps to take for one query. None allows 2,000, plus 20 for each
         training row and 500 for each row that a support could have.
@@ -195,6 +246,8 @@ class SimplicialClassifier(InterpolatingClassifierMixin, _BaseSimplicial):
 
     Attributes
     ----------
+    scale_ : ndarray of shape (n_features,) or None
+        What each column is divided by, or None if they are not rescaled.
     sites_ : ndarray of shape (n_sites, n_features)
         The distinct training rows, sorted.
     row_sites_ : ndarray of shape (n_samples,)
