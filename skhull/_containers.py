@@ -7,6 +7,7 @@ are stored in may not show: bfloat16 is stored as float32, and a table's columns
 import sys
 from collections import defaultdict
 from datetime import date, time, timedelta
+from math import prod
 from numbers import Number
 from typing import Any
 
@@ -16,6 +17,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import check_array
 
+from ._engine import chunks
 from ._engine import precision as dtype_precision
 from ._maps import not_in_place, oversized_map
 from ._typing import Array, Data
@@ -47,15 +49,22 @@ def read_numbers(data: Data, name: str, *, ensure_2d: bool = True) -> tuple[Arra
     """
     table = as_table(data)
     values, precision = read_array(data, name) if table is None else _read_table(table, name)
-    values = check_array(
-        values,
-        accept_sparse="csr",
-        dtype=None,
-        ensure_all_finite=False,
-        ensure_2d=ensure_2d,
-        allow_nd=True,
-        input_name=name,
-    )
+    # scikit-learn has nothing to refuse in a dense matrix, and takes as long as a small solve.
+    if (
+        sparse.issparse(values)
+        or values.ndim < 2
+        or not values.size
+        or values.dtype.kind == "c"
+    ):
+        values = check_array(
+            values,
+            accept_sparse="csr",
+            dtype=None,
+            ensure_all_finite=False,
+            ensure_2d=ensure_2d,
+            allow_nd=True,
+            input_name=name,
+        )
     if sparse.issparse(values):
         values = _densify(values, name)
     columns = None if table is None else table.columns
@@ -127,10 +136,8 @@ def _is_scalar_type(kind: type) -> bool:
 
 def _read_table(table: nw.DataFrame[Any], name: str) -> tuple[Array, Precision]:
     """Join the columns in the narrow dtype that some of them have, if all the others fit it."""
-    alike = defaultdict(list)  # Converting a wide table column by column is slow.
-    for position, kind in enumerate(table.schema.dtypes()):
-        alike[kind if kind.is_numeric() else position].append(position)
-    parts = [table[:, each] for each in alike.values()] if len(alike) > 1 else [table]
+    alike = _alike_columns(table)  # Converting a wide table column by column is slow.
+    parts = [table[:, positions] for positions in alike] if len(alike) > 1 else [table]
     blocks = [_read_alike(part, name) for part in parts]
     if len(blocks) == 1:
         return blocks[0], dtype_precision(blocks[0].dtype)
@@ -140,9 +147,23 @@ def _read_table(table: nw.DataFrame[Any], name: str) -> tuple[Array, Precision]:
     all_fit = all(_fits(block, dtype) for block in blocks)
     values = np.empty(table.shape, dtype if all_fit else np.float64)
     precision = np.empty(table.shape[1])
-    for positions, block in zip(alike.values(), blocks, strict=True):
+    for positions, block in zip(alike, blocks, strict=True):
         values[:, positions], precision[positions] = block, dtype_precision(block.dtype)
     return values, precision if np.ptp(precision) else float(precision[0])
+
+
+def _alike_columns(table: nw.DataFrame[Any]) -> list[list[int]]:
+    """Group the positions of numeric columns by their type. Any other column stands alone."""
+    # By the library's own types: narwhals takes longer to translate all than to read a row.
+    native, by_type = table.to_native(), defaultdict(list)
+    types = native.schema.types if table.implementation.is_pyarrow() else native.dtypes
+    for position, kind in enumerate(types):
+        by_type[kind].append(position)
+    groups = []
+    for positions in by_type.values():
+        is_numeric = table[:, positions[0]].dtype.is_numeric()
+        groups += [positions] if is_numeric else [[position] for position in positions]
+    return groups
 
 
 def _read_alike(table: nw.DataFrame[Any], name: str) -> Array:
@@ -222,9 +243,8 @@ def _check_finite(values: Array, name: str, columns: list[Any] | None) -> None:
     """Look a block at a time: scikit-learn's check allocates a mask of all of float16."""
     if values.dtype.kind != "f" or get_config()["assume_finite"]:
         return
-    step = 1 + _CHECKED_AT_ONCE * len(values) // (values.size or 1)
-    for start in range(0, len(values), step):
-        block = values[start : start + step]
+    for part in chunks(len(values), prod(values.shape[1:]), limit=_CHECKED_AT_ONCE):
+        block = values[part]
         if not (is_finite := np.isfinite(block)).all():
             position = int(is_finite.argmin())
             found = "NaN or a missing value" if np.isnan(block.flat[position]) else "infinity"

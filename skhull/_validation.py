@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from ._containers import Precision, as_table, is_missing, read_array, read_numbers
+from ._maps import not_in_place, oversized_map
 from ._typing import Array, Data
 
 
@@ -36,7 +37,7 @@ def check_samples(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples:
     if (table := as_table(X)) is not None:
         # Names first: a frame with the wrong columns has often been filled with NaN.
         validate_data(estimator, table.to_native(), reset=reset, skip_check_array=True)
-    rows, precision = read_numbers(X, "X")
+    rows, precision = read_numbers(X if table is None else table, "X")
     sample_shape = rows.shape[1:]
     if reset:
         estimator.sample_shape_ = sample_shape
@@ -46,10 +47,17 @@ def check_samples(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples:
             f"was fitted on samples of shape {fitted}."
         )
     if rows.ndim > 2:
-        rows = check_array(rows.reshape(len(rows), -1), dtype=None, ensure_all_finite=False)
+        rows = _flattened(rows)
     if table is None:
         validate_data(estimator, rows, reset=reset, skip_check_array=True)
     return Samples(rows, precision)
+
+
+def _flattened(samples: Array) -> Array:
+    # Samples that are not contiguous would be copied, and the copy no longer known as a map.
+    if not samples[0].flags.c_contiguous and oversized_map(samples) is not None:
+        raise not_in_place(samples, "X", "be C-contiguous")
+    return check_array(samples.reshape(len(samples), -1), dtype=None, ensure_all_finite=False)
 
 
 def check_rows(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array:

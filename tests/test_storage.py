@@ -135,6 +135,15 @@ def test_a_large_map_that_cannot_be_read_in_place_is_refused(mapped):
             ConvexHullProjector().fit(rows)
 
 
+def test_a_large_map_of_images_is_read_in_place_or_refused(mapped):
+    images = mapped.reshape(-1, 10, 10)
+    assert np.shares_memory(ConvexHullProjector().fit(images).rows_, mapped)
+    for scattered in (images.transpose(0, 2, 1), images[:, :, :9], images.T, images[::-1]):
+        with pytest.raises(ValueError, match=r"be C-contiguous.*np.array"):
+            ConvexHullProjector().fit(scattered)
+    assert ConvexHullProjector().fit(images[:9, :, :9]).rows_.shape == (9, 90)
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32])
 def test_rows_are_never_widened(dtype, rng):
     X = rng.integers(200, size=(60_000, 300), dtype=np.uint8).astype(dtype)

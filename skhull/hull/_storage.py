@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine import chunks
 from .._maps import mapped_file, not_in_place, oversized_map
 from .._typing import Array
 
@@ -64,7 +65,7 @@ def _map(file: RowFile) -> Array | None:
 
 
 def _digest(rows: Array) -> str:
-    digest, step = hashlib.sha256(), max(1, 2**26 // rows[0].nbytes)
-    for start in range(0, len(rows), step):  # In pieces, for the sake of Ctrl-C.
-        digest.update(rows[start : start + step].data)
+    digest = hashlib.sha256()
+    for part in chunks(*rows.shape):  # In pieces, so that Ctrl-C need not wait for the whole.
+        digest.update(rows[part].data)
     return digest.hexdigest()
