@@ -12,9 +12,10 @@ let t be the edge from its origin to the query, and let no row violate it by mor
 
 Neither asks how v was found. A distance has *converged* when the two bounds meet.
 
-**Membership** has a `Tolerance`: a set of errors K in the query. It is outside if a hyperplane
-separates the rows from all of q + K, and inside if weights miss it by an error in a slightly
-larger set. A distance is no evidence for either. See ``docs/numerics.rst``.
+**Membership** has a `Tolerance`: an *inner set* of errors in the query that are forgiven, and
+a slightly larger *outer set*. A query is outside if a hyperplane separates the rows from all of
+its inner set, and inside if weights miss it by an error in the outer set. A distance is no
+evidence for either. See ``docs/numerics.rst``.
 """
 
 from typing import NamedTuple
@@ -166,7 +167,7 @@ def _judge(
 
         if not locality:
             is_rounding = distance <= max(CERTIFIED_ZERO * max(extent, spread), SHORTEST_LENGTH)
-            if is_rounding and (point.state.is_inside or lower_bounds[i] < distance / 2):
+            if is_rounding and lower_bounds[i] < distance / 2:
                 distance = 0.0
                 point.residual[:] = 0.0
             elif point.state.is_inside:  # The weights do not bear that out.
@@ -188,7 +189,7 @@ def _judge(
 class Tolerance:
     """The errors in a query that a membership test forgives, in the user's units.
 
-    They are the sum of an ellipsoid, with half-axes of ``tol`` spreads, and a box, the
+    The inner set is the sum of an ellipsoid, with half-axes of ``tol`` spreads, and a box, the
     *input-rounding margin*. ``precision`` (d,) is the machine epsilon of each column.
     """
 
@@ -208,24 +209,30 @@ class Tolerance:
         """Give the half-widths of each query's box."""
         return self._shares * np.abs(Q, dtype=np.float64) + self._floors
 
+    def is_out_of_range(self, Q: Array) -> Array:
+        """Mark the values that are beyond the rows' range by more than is forgiven."""
+        box = self.table.box
+        allowed = self.tol * self.spreads + self.margins(box)
+        return (box[0] - allowed[0] > Q) | (box[1] + allowed[1] < Q)
+
     def outer_margins(self, Q: Array) -> Array:
-        """Give those of the larger box, which also has room for the rounding of a solve."""
+        """Give those of the outer box, which also has room for the rounding of a solve."""
         deviations = np.abs(Q - self.medians) + 4 * self.spreads
         return OUTER_ROUNDING * self.margins(Q) + SOLVE_ROUNDING * deviations
 
     def outer_radii(self, Q: Array, factors: Array) -> Array:
-        """Give the radius of a ball around each larger set, with columns times ``factors``."""
+        """Give the radius of a ball around each outer set, with columns times ``factors``."""
         box = self.outer_margins(Q) * factors
         ellipsoid = OUTER_TOLERANCE * self.tol * (self.spreads * factors).max()
         return ellipsoid + np.sqrt(np.einsum("ij,ij->i", box, box))
 
     def reach(self, Q: Array, normals: Array) -> Array:
-        """Give how far the errors in each query reach along a normal."""
+        """Give how far each inner set reaches along a normal."""
         ellipsoid = self.tol * lengths(normals * self.spreads)
         return ellipsoid + np.einsum("ij,ij->i", np.abs(normals), self.margins(Q))
 
     def covers(self, Q: Array, misses: Array, *, outer: bool) -> Array:
-        """Tell whether each error is in its query's set, or in the larger one."""
+        """Tell whether each error is in its query's inner set, or in its outer one."""
         excess = np.maximum(misses - (self.outer_margins(Q) if outer else self.margins(Q)), 0)
         # A constant column is judged by the range of the rows alone.
         excess = np.divide(

@@ -73,7 +73,7 @@ PROGRESS = np.dtype(
         ("n_passes", np.intp),  # Certified ones.
         ("n_sphere_passes", np.intp),
         ("threshold", np.float64),  # As in `Problem`, but in the hull's unit.
-        ("lower_bound", np.float64),
+        ("lower_bound", np.float64),  # What the present hyperplane, or the last, has proved.
         ("has_walked", np.bool_),  # The sphere passes through the whole support.
         # The weights may not be the most local. After a reproducible run: a walk failed.
         ("may_have_rivals", np.bool_),
@@ -280,9 +280,8 @@ def _descend_or_stop(
             return SEEDING
         move_to_row(point, rows, members[largest(scores)], ruler)
     elif sets.guarantee != Guarantee.HEURISTIC:
-        bound = lower_bound(dual.terms, state.dual_value, header.violation_bound)
-        progress.lower_bound = max(progress.lower_bound, bound)
-        if bound > progress.threshold:
+        progress.lower_bound = lower_bound(dual.terms, state.dual_value, header.violation_bound)
+        if progress.lower_bound > progress.threshold:
             return DONE
         is_optimal = not header.best_score
         is_near_enough = state.distance - progress.lower_bound < goal.tol * state.distance
@@ -290,6 +289,7 @@ def _descend_or_stop(
             return DONE
 
     if not is_optimal:
+        progress.lower_bound = 0.0
         if settings.reproducible:
             _put_in_order(rows, members, scores)
         left = descend(

@@ -1,16 +1,20 @@
 """The one test that decides whether a query is inside a hull.
 
-The verdict does not depend on the metric, but which proof a solve can resolve in floating
-point does. So the test may take several attempts, and `certificate` checks each:
+A verdict does not depend on the metric, but whether a solve can resolve its proof in floating
+point does. So the test may take several attempts, and each is checked against the `Tolerance`
+of `certificate`:
 
 1. A query beyond the range of a column is outside.
-2. A quick solve, with each column in units of its tolerance, settles those that are clearly
-   in or out. No other path could then prove the opposite.
-3. The rest get reproducible solves. After each that proves nothing, the query's columns are
+2. A quick solve, with each column in units of its tolerance, settles a query if its hyperplane
+   clears the outer set, or its weights miss by an error in the inner set. No other path could
+   then prove the opposite.
+3. The rest get reproducible solves, whose hyperplane need only clear the inner set, and whose
+   weights may miss by the outer. After each that proves neither, the query's columns are
    weighted anew, by what stood in the way.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -23,8 +27,7 @@ from .runtime.vectors import Array
 from .solve import solve
 from .tolerances import DEFAULT_TOLERANCE, NARROWEST_WIDTH
 from .tolerances import precision as dtype_precision
-
-_MOST_ATTEMPTS = 24
+from .tuning import IDLE_COLUMN, MOST_METRICS
 
 
 @dataclass(frozen=True)
@@ -53,19 +56,17 @@ def separate(
     queries'. By default it is that of their dtypes.
     """
     m, d = Q.shape
-    tolerance = _tolerance(hull, Q, tol, precision)
-    test = _Test(hull, Q, tolerance, resources, with_proofs)
+    test = _Test(hull, Q, _tolerance(hull, Q, tol, precision), resources, with_proofs)
     for part in blocks(m, 64 * d):
-        undecided = test.try_ranges(np.arange(m)[part])
+        undecided = test.try_ranges(np.arange(part.start, part.stop))
         undecided = test.try_quickly(undecided)
-        test.try_carefully(undecided)
+        test.try_reproducibly(undecided)
     return test.verdict()
 
 
 def is_out_of_range(hull: Hull, Q: Array, precision: Array | None = None) -> Array:
     """Mark the values that alone put their query outside."""
-    low, high = _widened_box(_tolerance(hull, Q, DEFAULT_TOLERANCE, precision))
-    return (low > Q) | (high < Q)
+    return _tolerance(hull, Q, DEFAULT_TOLERANCE, precision).is_out_of_range(Q)
 
 
 def _tolerance(hull: Hull, Q: Array, tol: float, precision: Array | None) -> Tolerance:
@@ -74,14 +75,12 @@ def _tolerance(hull: Hull, Q: Array, tol: float, precision: Array | None) -> Tol
     return Tolerance(hull.table, tol, precision)
 
 
-def _widened_box(tolerance: Tolerance) -> tuple[Array, Array]:
-    box = tolerance.table.box
-    allowed = tolerance.tol * tolerance.spreads + tolerance.margins(box)
-    return box[0] - allowed[0], box[1] + allowed[1]
+class _Retries(NamedTuple):
+    """Queries that are still open, and their next metrics."""
 
-
-def _rescaled(hull: Hull, factors: bytes) -> Hull:
-    return hull.rescaled(np.frombuffer(factors).copy())
+    queries: Array
+    factors: Array  # (m, d)
+    is_set_aside: Array  # (m, d) Columns that stay in units of their range from now on.
 
 
 class _Test:
@@ -95,139 +94,96 @@ class _Test:
         resources: Resources,
         with_proofs: bool,
     ) -> None:
-        self.hull, self.Q, self.tolerance = hull, Q, tolerance
-        self.resources, self.with_proofs = resources, with_proofs
+        self.hull, self.Q, self.tolerance, self.resources = hull, Q, tolerance, resources
         self.inside, self.converged = np.ones(len(Q), bool), np.zeros(len(Q), bool)
-        self.normals = np.full(Q.shape, np.nan) if with_proofs else None
+        self.with_proofs = with_proofs
+        self.normals = np.full(Q.shape if with_proofs else 0, np.nan)
         self.gaps = np.full(len(Q), np.nan)
-        self.weights: list[tuple[Array, sparse.csr_array]] = []
-
-        self.ranges = hull.table.box[1] - hull.table.box[0]
-        # Widths are in the user's units, and about a spread for float64 and the default tol.
-        self.share = max(tolerance.tol, DEFAULT_TOLERANCE)
-        margins = tolerance.margins(tolerance.medians)
-        self.widths = np.maximum(tolerance.spreads, margins / self.share)
-        self.scaled = hull.cached(_rescaled, self._factors(self.widths).tobytes())
+        self.weights = [(np.empty(0, np.intp), sparse.csr_array((0, len(hull.table))))]
+        self.metrics = _Metrics(tolerance)
+        self.usual_hull = hull.cached(_rescaled, self.metrics.usual().tobytes())
 
     def try_ranges(self, queries: Array) -> Array:
         """Look for a column out of range: the cheapest proof, and a constant's only one."""
-        (low, high), box = _widened_box(self.tolerance), self.hull.table.box
-        Q = self.Q[queries]
-        is_beyond = (low > Q) | (high < Q)
+        is_beyond = self.tolerance.is_out_of_range(self.Q[queries])
         is_outside = is_beyond.any(axis=1)
         outside, columns = queries[is_outside], is_beyond[is_outside].argmax(axis=1)
         self.inside[outside], self.converged[outside] = False, True
-        if self.normals is not None:
-            values = self.Q[outside, columns]
-            gaps = values - np.clip(values, box[0, columns], box[1, columns])
+        if self.with_proofs:
+            values, (low, high) = self.Q[outside, columns], self.hull.table.box[:, columns]
+            gaps = values - np.clip(values, low, high)
             self.normals[outside] = 0
             self.normals[outside, columns], self.gaps[outside] = np.sign(gaps), np.abs(gaps)
         self.resources.progress(len(outside))
         return queries[~is_outside]
 
     def try_quickly(self, queries: Array) -> Array:
-        """Accept a hyperplane that clears the larger set, or weights within the smaller."""
-        Q, hull = self.Q[queries], self.scaled
+        Q, hull = self.Q[queries], self.usual_hull
         problem = Problem(thresholds=self._thresholds(hull, Q), with_residuals=self.with_proofs)
         solution = solve(hull, Q, problem, self.resources)
         is_decided = solution.above_threshold.copy()
         self._accept_planes(hull, queries, solution, is_decided)
-        # Weights that are handed out must be reproducible.
+        # Weights that are handed out must be reproducible, so then these do not count.
         if not self.with_proofs and len(near := np.flatnonzero(~is_decided)):
-            errors = misses(hull, Q[near], solution.weights[near])[0]
+            errors, _ = misses(hull, Q[near], solution.weights[near])
             inside = near[self.tolerance.covers(Q[near], errors, outer=False)]
             is_decided[inside] = self.converged[queries[inside]] = True
         return queries[~is_decided]
 
-    def try_carefully(self, queries: Array) -> None:
-        """Solve reproducibly, and weight the columns anew until there is a proof."""
+    def try_reproducibly(self, queries: Array) -> None:
         if not len(queries):
             return
-        queries, widths, floors = self._attempt(
-            self.scaled, queries, np.zeros(len(self.ranges))
-        )
-        for _ in range(_MOST_ATTEMPTS):
-            if not len(queries):
+        retries = self._attempt(self.usual_hull, queries, np.zeros(self.Q.shape[1], bool))
+        for _ in range(MOST_METRICS):
+            if not len(retries.queries):
                 return
             # Queries that want the same metric are solved together.
-            keys = np.hstack([self._factors(widths), floors])
-            metrics, numbers = np.unique(keys, axis=0, return_inverse=True)
+            keys = np.hstack([retries.factors, retries.is_set_aside])
+            _, firsts, metrics = np.unique(keys, True, True, axis=0)
             attempts = [
-                self._attempt(self.hull.rescaled(factors), queries[numbers.ravel() == k], floor)
-                for k, (factors, floor) in enumerate(zip(*np.hsplit(metrics, 2), strict=True))
+                self._attempt(
+                    self.hull.rescaled(retries.factors[first]),
+                    retries.queries[metrics.ravel() == number],
+                    retries.is_set_aside[first],
+                )
+                for number, first in enumerate(firsts)
             ]
-            queries, widths, floors = map(np.concatenate, zip(*attempts, strict=True))
+            retries = _Retries(*map(np.concatenate, zip(*attempts, strict=True)))
 
     def verdict(self) -> Verdict:
-        if self.normals is None:
+        if not self.with_proofs:
             return Verdict(self.inside, self.converged, None, None, None)
-        queries = np.concatenate([np.empty(0, np.intp), *(some for some, _ in self.weights)])
-        n, order = len(self.hull.table), np.argsort(queries)
-        stacked = sparse.vstack([sparse.csr_array((0, n)), *(W for _, W in self.weights)])
-        proofs, sizes = sparse.csr_array(stacked)[order], np.zeros(len(self.Q), np.intp)
+        queries = np.concatenate([some for some, _ in self.weights])
+        order, sizes = np.argsort(queries), np.zeros(len(self.Q), np.intp)
+        proofs = sparse.vstack([weights for _, weights in self.weights], format="csr")[order]
         sizes[queries[order]] = np.diff(proofs.indptr)
-        weights = self.hull.shared(weight_matrix(sizes, proofs.indices, proofs.data, n))
+        weights = weight_matrix(sizes, proofs.indices, proofs.data, len(self.hull.table))
         offsets = np.einsum("ij,ij->i", self.normals, self.Q) - self.gaps / 2
-        return Verdict(self.inside, self.converged, weights, self.normals, offsets)
+        return Verdict(
+            self.inside, self.converged, self.hull.shared(weights), self.normals, offsets
+        )
 
-    def _attempt(self, hull: Hull, queries: Array, floors: Array) -> tuple[Array, Array, Array]:
-        """Solve in one metric. Give the open queries, their next widths and floors on those."""
+    def _attempt(self, hull: Hull, queries: Array, is_set_aside: Array) -> _Retries:
+        """Make one reproducible solve, in the metric of this hull."""
         Q = self.Q[queries]
         thresholds = self._thresholds(hull, Q)
         problem = Problem(thresholds=thresholds, reproducible=True, with_residuals=True)
         solution = solve(hull, Q, problem, self.resources.quietly())
-        normals, gaps = _planes(hull, solution, np.arange(len(Q)))
+        normals, gaps = _planes(hull, solution, slice(None))
         is_outside = gaps > self.tolerance.reach(Q, normals)
-        is_outside &= solution.above_threshold | ~solution.out_of_steps
         self._accept_planes(hull, queries, solution, is_outside)
 
         errors, moments = misses(hull, Q, solution.weights)
         is_inside = ~is_outside & self.tolerance.covers(Q, errors, outer=True)
-        self.converged[queries[is_inside]] = True
+        inside = np.flatnonzero(is_inside)
+        self.converged[queries[inside]] = True
         if self.with_proofs:
-            self.weights.append(
-                (queries[is_inside], solution.weights[np.flatnonzero(is_inside)])
-            )
+            self.weights.append((queries[inside], solution.weights[inside]))
 
         rest = np.flatnonzero(~is_outside & ~is_inside & ~solution.out_of_steps)
-        is_blocked = solution.lower_bounds[rest] < solution.distances[rest] / 2
-        widths, floors = self._reweighted(
-            hull, Q[rest], normals[rest], moments[rest], is_blocked, floors
-        )
-        return queries[rest], widths, floors
-
-    def _reweighted(
-        self,
-        hull: Hull,
-        Q: Array,
-        normals: Array,
-        moments: Array,
-        is_blocked: Array,
-        floors: Array,
-    ) -> tuple[Array, Array]:
-        tolerance, d = self.tolerance, Q.shape[1]
-        axes, margins = self.share * tolerance.spreads, tolerance.margins(Q)
-        margins = margins + 2.0**-38 * np.abs(Q - tolerance.medians)
-        sizes = np.abs(normals)
-        ellipsoid = lengths(normals * axes)[:, None]
-        total = ellipsoid + np.sum(sizes * margins, axis=1, keepdims=True)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            least = 1 / (16 * d)
-            of_ellipsoid = np.fmax(ellipsoid / total, least)
-            of_columns = np.fmax(sizes * margins / total, least)
-        widths = (
-            np.hypot(axes / np.sqrt(of_ellipsoid), margins / np.sqrt(of_columns)) / self.share
-        )
-        with np.errstate(invalid="ignore", divide="ignore"):
-            parts = np.where(hull.factors > 0, sizes / hull.factors, 0)
-        is_idle = parts < 2.0**-30 * parts.max(axis=1, keepdims=True, initial=0)
-        floors = np.where(is_blocked[:, None] & is_idle, self.ranges, floors)
-        return np.maximum(np.maximum(widths, moments), floors), floors
-
-    def _factors(self, widths: Array) -> Array:
-        """Turn widths into a metric, in which a constant column counts for nothing."""
-        widths = np.maximum(widths, NARROWEST_WIDTH * self.ranges)
-        return (self.ranges > 0) / power_of_two(widths)
+        is_set_aside = is_set_aside | _blocking_columns(solution, rest)
+        factors = self.metrics.next(Q[rest], normals[rest], moments[rest], is_set_aside)
+        return _Retries(queries[rest], factors, is_set_aside)
 
     def _thresholds(self, hull: Hull, Q: Array) -> Array:
         thresholds = np.empty(len(Q))
@@ -240,18 +196,75 @@ class _Test:
     ) -> None:
         outside = queries[is_outside]
         self.inside[outside], self.converged[outside] = False, True
-        if self.normals is not None:
-            planes = _planes(hull, solution, np.flatnonzero(is_outside))
-            self.normals[outside], self.gaps[outside] = planes
+        if self.with_proofs:
+            self.normals[outside], self.gaps[outside] = _planes(hull, solution, is_outside)
 
 
-def _planes(hull: Hull, solution: Solution, which: Array) -> tuple[Array, Array]:
+class _Metrics:
+    """Chooses the *width* of each column, its unit in a solve. No choice can be wrong.
+
+    A column's tolerance is about ``share`` of its width, which in float64 is its spread.
+    """
+
+    def __init__(self, tolerance: Tolerance) -> None:
+        self.tolerance, self.share = tolerance, max(tolerance.tol, DEFAULT_TOLERANCE)
+        self.ranges = tolerance.table.box[1] - tolerance.table.box[0]
+
+    def usual(self) -> Array:
+        """Give the factors that suit a query at the medians."""
+        margins = self.tolerance.margins(self.tolerance.medians)
+        return self._factors(np.maximum(self.tolerance.spreads, margins / self.share))
+
+    def next(self, Q: Array, normals: Array, moments: Array, is_set_aside: Array) -> Array:
+        """Give the factors for queries whose last solve had these normals and `misses`.
+
+        A Euclidean solve takes the tolerance for an ellipsoid. One that holds the true set,
+        and touches it along a normal, has as squared half-axes the sum of those of the set's
+        parts, each divided by its share of the reach along that normal. Choosing it is a step
+        of C. Lawson's method for minimax approximation by weighted least squares (1961).
+        """
+        axes, margins = self.share * self.tolerance.spreads, self.tolerance.margins(Q)
+        reaches = np.c_[lengths(normals * axes), np.abs(normals) * margins]
+        with np.errstate(invalid="ignore"):  # With no normal, all parts get the least share.
+            shares = reaches / reaches.sum(axis=1, keepdims=True)
+        roots = np.sqrt(np.fmax(shares, 1 / (16 * Q.shape[1])))
+        widths = np.hypot(axes / roots[:, :1], margins / roots[:, 1:]) / self.share
+        # A column of large terms would drown the others in its rounding.
+        widths = np.maximum(widths, moments * (DEFAULT_TOLERANCE / self.share))
+        return self._factors(np.maximum(widths, is_set_aside * self.ranges))
+
+    def _factors(self, widths: Array) -> Array:
+        """Turn widths into a metric, in which a constant column counts for nothing."""
+        widths = np.maximum(widths, NARROWEST_WIDTH * self.ranges)
+        return (self.ranges > 0) / power_of_two(widths)
+
+
+def _blocking_columns(solution: Solution, which: Array) -> Array:
+    """Mark the columns whose far values may be all that keeps a hyperplane from a proof.
+
+    If the lower bound is far short of the distance, the rounding of some far row has spoilt
+    it. That row lies along the hyperplane, so in a column that the normal hardly uses.
+    """
+    assert solution.residuals is not None
+    sizes = np.abs(solution.residuals[which])
+    is_idle = sizes < IDLE_COLUMN * sizes.max(axis=1, keepdims=True)
+    return is_idle & (solution.lower_bounds < solution.distances / 2)[which, None]
+
+
+def _planes(hull: Hull, solution: Solution, which: Array | slice) -> tuple[Array, Array]:
     """Give unit normals in the user's units and the gaps along them, or zeros for none."""
     assert solution.residuals is not None
-    residuals = solution.residuals[which]
-    sizes = lengths(residuals)[:, None]
-    normals = np.divide(residuals, sizes, out=np.zeros_like(residuals), where=sizes > 0)
-    normals *= hull.factors
-    stretch = lengths(normals)
-    stretch[stretch == 0] = np.inf
-    return normals / stretch[:, None], solution.lower_bounds[which] / stretch
+    normals, _ = _normalised(solution.residuals[which])
+    normals, stretch = _normalised(normals * hull.factors)
+    return normals, solution.lower_bounds[which] / stretch
+
+
+def _normalised(vectors: Array) -> tuple[Array, Array]:
+    """Give unit vectors and the lengths divided by, which for a zero vector is infinite."""
+    sizes = lengths(vectors)
+    sizes[sizes == 0] = np.inf
+    return vectors / sizes[:, None], sizes
+
+
+def _rescaled(hull: Hull, factors: bytes) -> Hull:
+    return hull.rescaled(np.frombuffer(factors).copy())

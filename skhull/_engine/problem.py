@@ -85,7 +85,7 @@ class Solution:
     out_of_steps: Array
     weights: sparse.csr_array  # (m, n), on the first of any equal rows; see `Hull.shared`.
     radii: Array  # The root of Σ αᵢ |xᵢ - q|².
-    residuals: Array | None  # (m, d). With thresholds, the normal of the lower bound.
+    residuals: Array | None  # (m, d) Without locality, the normal of the lower bound.
 
     @classmethod
     def at_rows(cls, rows: Array, shape: tuple[int, int], *, with_residuals: bool) -> Self:

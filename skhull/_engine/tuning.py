@@ -1,4 +1,4 @@
-"""The constants on which only speed and memory rest. No value here can make an answer wrong.
+"""The constants on which only speed and memory rest. None can make an answer wrong.
 
 Each group names the benchmark that shows its effect: ``python -m benchmarks.NAME``.
 """
@@ -23,6 +23,10 @@ SPHERE_OFFSET = 64  # How many edge lengths outside the hull a first sphere is c
 # With more columns than the first, and a sketch, or than the second, most queries are outside
 # and have unique weights. Then a quick solve is tried first.
 MOST_REPRODUCIBLE_COLUMNS, MOST_REPRODUCIBLE_UNSKETCHED = 24, 128
+
+# Membership. `methods`
+MOST_METRICS = 24  # The most further attempts at one query. More than three are rare.
+IDLE_COLUMN = 2.0**-30  # A normal hardly uses a column in which it is this much smaller.
 
 # The choice of a pricer. `projection`, `methods`
 TINY_TABLE = 2**11  # With this few values, a scan costs less than setting up a product.

@@ -16,8 +16,8 @@ class HullProjection:
 
     The true distance of each query lies between ``lower_bounds`` and ``distances``,
     converged or not. The weights prove the upper bound. The lower one is the gap between
-    the query and the training rows along the residual, or along an earlier, better normal
-    if the solve stopped short.
+    the query and the training rows along the residual. A ``solver`` other than the default
+    may have found a better normal on its way.
 
     Attributes
     ----------

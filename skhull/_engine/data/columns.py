@@ -39,7 +39,7 @@ def describe_columns(sample: Array, box: Array) -> Columns:
     def deviation_at(ranks: Array) -> Array:
         return deviations[np.arange(d), np.minimum(ranks, size - 1)]
 
-    noise = _noise(box[1] - medians, sample.dtype)
+    noise = _noise(medians, box[1] - medians, sample.dtype)
     first_real = np.sum(deviations <= noise[:, None], axis=1)
     median_real = deviation_at((first_real + size - 1) // 2)
     first_gross = np.sum(deviations / GROSS_DEVIATION <= median_real[:, None], axis=1)
@@ -48,7 +48,7 @@ def describe_columns(sample: Array, box: Array) -> Columns:
     return Columns(medians, spreads)
 
 
-def _noise(peaks: Array, dtype: np.dtype) -> Array:
+def _noise(medians: Array, peaks: Array, dtype: np.dtype) -> Array:
     """Give the deviation that counts as 0 in columns that rise this far above their medians.
 
     Flags with noise of 1e-16 differ only in their unit from measurements among fill values
@@ -56,4 +56,5 @@ def _noise(peaks: Array, dtype: np.dtype) -> Array:
     """
     share = FLOAT64_NOISE if dtype == np.float64 else FLOAT32_NOISE
     with np.errstate(divide="ignore", over="ignore"):
-        return np.minimum(share * peaks, FILL_PRODUCT / peaks)
+        of_peaks = np.minimum(share * peaks, FILL_PRODUCT / peaks)
+    return np.maximum(of_peaks, share / 4 * np.abs(medians))

@@ -103,12 +103,12 @@ def _write_augmented_duals(
     for position in range(len(queries)):
         dual, vector = dual_of(duals, queries[position]), out.vectors[position]
         curvature = dual.terms.curvature
-        along = origin_square = p_square = 0.0
+        along = size = origin_square = p_square = 0.0
         for k in range(d):
             o, v = (dual.origin[k] - frame.centre[k]) * scale[k], direction_at(dual, scale, k)
             p[k] = v + curvature * o
-            along, origin_square = along + v * o, origin_square + o * o
-            p_square += p[k] ** 2
+            along, size = along + v * o, size + abs(v * o)
+            origin_square, p_square = origin_square + o * o, p_square + p[k] ** 2
 
         # Dividing by the gain brings every coordinate into [-1, 1].
         gain, weighted_square = max(np.sqrt(p_square), curvature), 0.0
@@ -118,8 +118,8 @@ def _write_augmented_duals(
         vector[SQUARE] = curvature / gain
         vector[ERROR] = float32_error(d) * np.sqrt(weighted_square) + FLOAT32_UNDERFLOW
 
-        offset, radius = along + curvature * origin_square / 2, np.sqrt(origin_square)
-        rounding = 2 * float64_error(d) * radius * (dual.terms.length + curvature * radius)
+        offset = along + curvature * origin_square / 2
+        rounding = 2 * float64_error(d) * (size + curvature * origin_square)
         underflow = (d + 8) * FLOAT32_UNDERFLOW * gain
         out.gains[position] = gain
         out.shifts[position] = rounding + underflow + dual.terms.anchor_perturbation - offset
