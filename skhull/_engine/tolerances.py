@@ -31,6 +31,7 @@ def float32_error(d: int) -> float:
     return (d + 8) * 2.0**-23
 
 
+LARGEST_FLOAT32_ERROR = 0.25  # Beyond this, that bound is not proved.
 # "Float32 bounds". What one term can lose to underflow, even if subnormals are flushed.
 FLOAT32_UNDERFLOW = 2.0**-120
 # The least scale of a column in that bound: as a share of its range, and as a length.

@@ -2,6 +2,7 @@
 
 from .. import tuning
 from ..data.hull import Hull
+from ..tolerances import LARGEST_FLOAT32_ERROR, float32_error
 from .device import DevicePricer
 from .products import ProductPricer
 from .protocol import Pricer, Workload
@@ -12,6 +13,8 @@ from .tree import ScanPricer, TreePricer
 def choose_pricer(hull: Hull, workload: Workload) -> Pricer:
     """Choose for a table in this process, and build whatever index the choice needs."""
     n, d = len(hull.distinct), len(hull.scale)
+    if float32_error(d) > LARGEST_FLOAT32_ERROR:
+        return ScanPricer(hull, workload)
     if workload.device is not None:
         return DevicePricer(hull, workload)
     if n * d <= tuning.TINY_TABLE:
