@@ -4,31 +4,42 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from sklearn import pipeline
+from sklearn import get_config, pipeline
 from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ._typing import Data
+
+_WITHOUT_QUERIES = """
+            Without them, the last step leaves out its training rows in turn. It holds them
+            transformed, so the other steps are not run or refitted."""
 
 
 def _last_step_has(method: str) -> Callable[["Pipeline"], bool]:
     return lambda self: hasattr(self.steps[-1][1], method)
 
 
-def _forwarded(name: str) -> Any:
+def _forwarded(name: str, *, leaves_out: bool = False) -> Any:
     """Make a method that exists whenever the last step has one of this name."""
 
-    def method(self: "Pipeline", X: Data, **params: Any) -> Any:
-        return self._forward(name, X, params)
+    def with_queries(self: "Pipeline", X: Data, **params: Any) -> Any:
+        return getattr(self[-1], name)(self._for_last_step(X), **params)
 
+    def with_or_without(self: "Pipeline", X: Data = None, **params: Any) -> Any:
+        if X is not None:
+            return with_queries(self, X, **params)
+        check_is_fitted(self)
+        return getattr(self[-1], name)(**params)
+
+    method = with_or_without if leaves_out else with_queries
     method.__name__, method.__qualname__ = name, f"Pipeline.{name}"
     method.__doc__ = f"""Transform the queries, and call ``{name}`` on the last step.
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, ...)
-            The queries.
+        X : array-like of shape (n_queries, ...){", default=None" if leaves_out else ""}
+            The queries.{_WITHOUT_QUERIES if leaves_out else ""}
 
         **params : dict
             Passed to the last step.
@@ -41,16 +52,54 @@ def _forwarded(name: str) -> Any:
     return available_if(_last_step_has(name))(method)
 
 
-def _all_or_nothing(name: str) -> Any:
+def _all_or_nothing(name: str, result: str) -> Any:
     """Make scikit-learn's method of this name leave the steps as they were if it fails."""
 
     def method(self: "Pipeline", X: Data, y: Data = None, **params: Any) -> Any:
+        if "groups" in params and not get_config()["enable_metadata_routing"]:
+            groups = params.pop("groups")
+            params = _addressed(groups, self) | params
         with _restored_on_failure(self):
             return getattr(super(Pipeline, self), name)(X, y, **params)
 
     method.__name__, method.__qualname__ = name, f"Pipeline.{name}"
-    method.__doc__ = getattr(pipeline.Pipeline, name).__doc__
+    method.__doc__ = f"""Run scikit-learn's ``{name}``; a failure changes no step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            The training samples.
+
+        y : array-like of shape (n_samples, ...), default=None
+            Their targets.
+
+        **params : dict
+            ``groups`` goes to every step that takes it, and ``step__name`` to one step.
+            With scikit-learn's metadata routing on, that decides instead.
+
+        Returns
+        -------
+        object
+            {result}
+        """
     return available_if(lambda self: hasattr(super(Pipeline, self), name))(method)
+
+
+def _addressed(groups: Data, pipe: pipeline.Pipeline) -> dict[str, Data]:
+    """Give the parameters of ``fit`` that bring groups to the steps that use them."""
+    if groups is None:
+        return {}
+    if not (names := list(_steps_with_groups(pipe))):
+        raise ValueError("groups were given, but no step of the pipeline uses them.")
+    return {f"{name}__groups": groups for name in names}
+
+
+def _steps_with_groups(pipe: pipeline.Pipeline) -> Iterator[str]:
+    for name, step in pipe.steps:
+        if isinstance(step, pipeline.Pipeline):
+            yield from (f"{name}__{inner}" for inner in _steps_with_groups(step))
+        elif has_fit_parameter(step, "groups") and getattr(step, "leave_one_out", True):
+            yield name
 
 
 @contextmanager
@@ -69,9 +118,10 @@ def _restored_on_failure(pipe: "Pipeline") -> Iterator[None]:
 class Pipeline(pipeline.Pipeline):
     """Chain transformers and a final estimator, hull methods included.
 
-    This is :class:`sklearn.pipeline.Pipeline` with three additions. Steps need no names.
-    A fit that fails leaves every step as it was. And ``project``, ``contains``, ``separate``,
-    ``weights``, ``p_values`` and ``report`` reach the last step, if it has them; their
+    This is :class:`sklearn.pipeline.Pipeline` with four additions. Steps need no names.
+    A fit that fails leaves every step as it was. ``fit(X, groups=groups)`` reaches the steps
+    that take groups. And ``project``, ``contains``, ``separate``, ``weights``, ``p_values``,
+    ``report``, ``calibrate`` and ``audit`` reach the last step, if it has them; their
     results are in the space that the last step sees.
 
     Parameters
@@ -134,45 +184,62 @@ class Pipeline(pipeline.Pipeline):
             params["steps"] = _named(params["steps"])
         return super().set_params(**params)
 
-    @available_if(_last_step_has("project"))
-    def project(self, X: Data = None, **params: Any) -> Any:
-        """Transform the queries, and project them with the last step.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, ...), default=None
-            The queries. Without them, the last step leaves out its training rows in
-            turn. It holds them transformed, so the other steps are not run or refitted.
-
-        **params : dict
-            Passed to the last step, such as ``groups``.
-
-        Returns
-        -------
-        HullProjection or dict
-            What the last step's ``project`` gives.
-        """
-        if X is None:
-            check_is_fitted(self)
-            return self[-1].project(**params)
-        return self._forward("project", X, params)
-
-    fit = _all_or_nothing("fit")
-    fit_transform = _all_or_nothing("fit_transform")
-    fit_predict = _all_or_nothing("fit_predict")
+    fit = _all_or_nothing("fit", "This pipeline, fitted.")
+    fit_transform = _all_or_nothing("fit_transform", "The output of the last step.")
+    fit_predict = _all_or_nothing("fit_predict", "The predictions of the last step.")
 
     contains = _forwarded("contains")
     separate = _forwarded("separate")
     weights = _forwarded("weights")
-    p_values = _forwarded("p_values")
-    report = _forwarded("report")
+    project = _forwarded("project", leaves_out=True)
+    p_values = _forwarded("p_values", leaves_out=True)
+    report = _forwarded("report", leaves_out=True)
 
-    def _forward(self, method: str, X: Data, params: dict[str, Any]) -> Any:
+    @available_if(_last_step_has("calibrate"))
+    def calibrate(self, X: Data) -> Self:
+        """Transform held-out samples, and calibrate the last step on them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            Ordinary samples from which no step has learnt.
+
+        Returns
+        -------
+        self : Pipeline
+            This pipeline.
+        """
+        self[-1].calibrate(self._for_last_step(X))
+        return self
+
+    @available_if(_last_step_has("audit"))
+    def audit(self, X: Data, y: Data = None, *, model: Any = None) -> Any:
+        """Transform a batch, and audit it with the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, ...)
+            The batch.
+
+        y : array-like of shape (n_queries,), default=None
+            Its true targets.
+
+        model : estimator, default=None
+            A fitted model that takes what the last step sees: the transformed samples.
+
+        Returns
+        -------
+        HullAudit
+            What the last step's ``audit`` gives.
+        """
+        return self[-1].audit(self._for_last_step(X), y, model=model)
+
+    def _for_last_step(self, X: Data) -> Data:
         check_is_fitted(self)
         for _, step in self.steps[:-1]:
             if step not in (None, "passthrough"):
                 X = step.transform(X)
-        return getattr(self[-1], method)(X, **params)
+        return X
 
 
 def _named(steps: Any) -> Any:

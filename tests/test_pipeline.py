@@ -122,6 +122,33 @@ def test_leaving_out_skips_the_transforms(X, params):
     assert len(calls) == 1
 
 
+class Grouped(Echo):
+    def fit(self, X, y=None, groups=None):
+        self.groups_ = groups
+        return self
+
+    def transform(self, X):
+        return X
+
+    def fit_transform(self, X, y=None, groups=None):
+        return self.fit(X, y, groups).transform(X)
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_transform"])
+def test_groups_reach_every_step_that_takes_them(X, method):
+    pipe = Pipeline([WaveletTransformer(), Pipeline([Grouped()]), Grouped()])
+    getattr(pipe, method)(X, groups=[0, 1] * 6)
+    assert pipe[1][0].groups_ == pipe[2].groups_ == [0, 1] * 6
+    with pytest.raises(ValueError, match="no step of the pipeline uses them"):
+        getattr(pipe[:1], method)(X, groups=[0, 1] * 6)
+
+
+@pytest.mark.parametrize("method", ["p_values", "report"])
+def test_training_rows_are_scored_without_queries(X, method):
+    pipe = Pipeline([WaveletTransformer(), Echo()]).fit(X)
+    assert getattr(pipe, method)() == (method, None, {})
+
+
 def test_single_step_and_nesting(X):
     assert Pipeline([Echo()]).fit(X).contains(X)[1] is X
     nested = Pipeline([WaveletTransformer(), Pipeline([StandardScaler(), Echo()])]).fit(X)
