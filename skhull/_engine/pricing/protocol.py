@@ -153,7 +153,7 @@ def consider(
         header.count += sets.scores[place] > header.cutoff
 
 
-@routine
+@inlined
 def offer_score(sets: WorkingSets, header: Record, j: int, score: float) -> None:
     """Let a row that is already scored join a working set."""
     if score > header.cutoff:
@@ -164,7 +164,7 @@ def offer_score(sets: WorkingSets, header: Record, j: int, score: float) -> None
         trim_if_full(sets, header, header.size)
 
 
-@routine
+@inlined
 def trim_if_full(sets: WorkingSets, header: Record, size: int) -> None:
     """Halve a set that has twice the ``size``. So selecting costs O(1) for each row."""
     if header.count >= 2 * size:

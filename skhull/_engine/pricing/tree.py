@@ -13,7 +13,7 @@ import numpy as np
 from ..data.hull import Hull
 from ..data.rows import Rows, read_row
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
-from ..runtime.jit import kernel, routine
+from ..runtime.jit import inlined, kernel, routine
 from ..runtime.vectors import Array, Record, bring_forward, copy
 from ..tolerances import float64_error
 from ..tuning import CALL_VALUES, LEAF_SIZE
@@ -171,7 +171,7 @@ def _search(rows: Rows, tree: Tree, duals: Duals, sets: WorkingSets, scratch: _S
             height += 2
 
 
-@routine
+@inlined
 def _scan(
     rows: Rows, leaf: Array, dual: Dual, sets: WorkingSets, header: Record, scratch: _Scratch
 ) -> None:
