@@ -1,8 +1,13 @@
 """Distances between rows: from matrix products where those can be trusted, else exact.
 
-A product gives |a − b|² as |a|² + |b|² − 2 a·b, which cancels when two rows are close
-to each other and far from the origin. So products are taken in a `Frame` at the middle
-of the data, and pairs that still cancel are measured from their differences.
+A product gives the squared distance as s = |a|² + |b|² − 2 a·b. Each of its three sums has d
+terms, so with a unit roundoff u = eps / 2 it errs by at most d u times the sum of their sizes
+(Higham, "Accuracy and Stability of Numerical Algorithms", section 3.1). As 2 |a| |b| is at most
+|a|² + |b|², the error of s is at most d eps (|a|² + |b|²), to first order.
+
+That is large beside s when two rows are close to each other and far from the origin. So
+products are taken in a `Frame` at the middle of the data, and pairs that still cancel are
+measured from their differences.
 """
 
 from typing import NamedTuple, Self
@@ -10,14 +15,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._engine import allocating_kernel, check_peak
+from ._engine import Table, allocating_kernel, check_peak
 from ._typing import Array
 
 # Sums of squares between these have neither overflowed nor lost digits to underflow.
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-280, 1e280
-# A squared distance below this share of |a|² + |b|² has lost too many digits.
+# A squared distance below this share of |a|² + |b|² has lost 12 bits, and is measured again.
 _CANCELLED = 2.0**-12
-_FRAME_SAMPLE_SIZE = 512
 
 
 def measurable(rows: Array) -> Array:
@@ -27,39 +31,26 @@ def measurable(rows: Array) -> Array:
     return np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float16 else None)
 
 
-def distinct_rows(rows: Array) -> tuple[Array, Array]:
-    """Give the first index of each distinct row, and for each row which one it is.
-
-    The order is lexicographic, whatever the dtype. This is ``np.unique(axis=0)`` on
-    whole rows as byte strings, which is many times faster for wide rows.
-    """
-    bits = np.add(rows, 0, order="C").view(f"i{rows.itemsize}")  # −0.0 becomes 0.0
-    if rows.dtype.kind == "f":
-        # Make the bits of floats sort as their values do.
-        bits ^= (bits >> (8 * rows.itemsize - 1)) | np.iinfo(bits.dtype).min
-    bits = bits.astype(bits.dtype.newbyteorder(">"))
-    keys = bits.view(f"V{bits[0].nbytes}").ravel()
-    return np.unique(keys, return_index=True, return_inverse=True)[1:]
-
-
 def product_error(n_features: int, dtype: type[np.floating]) -> float:
-    """Bound the rounding of a squared distance, as a share of |a|² + |b|² in a frame."""
+    """Bound the rounding of a squared distance, as a share of |a|² + |b|² in a frame.
+
+    The 8 covers rounding a and b into the frame, and the two additions that join the sums.
+    """
     return (n_features + 8) * float(np.finfo(dtype).eps)
 
 
 class Frame(NamedTuple):
-    """An origin and a unit of length in which a typical row is of order one."""
+    """An origin and a unit of length in which a typical value is of order one."""
 
     origin: Array
     unit: float
 
     @classmethod
-    def around(cls, rows: Array) -> Self:
-        """Choose by medians, which outliers do not move; the unit is a power of two."""
-        sample = rows[:: 1 + len(rows) // _FRAME_SAMPLE_SIZE].astype(np.float64)
-        origin = np.quantile(sample, 0.5, axis=0, method="lower")
-        _, exponent = np.frexp(np.median(np.abs(sample - origin).max(axis=1)))
-        return cls(origin, 2.0 ** max(int(exponent), -1000))
+    def around(cls, table: Table) -> Self:
+        """Take the columns' medians, and the power of two above their typical spread."""
+        medians, spreads = table.columns
+        _, exponent = np.frexp(np.median(spreads[spreads > 0]) if spreads.any() else 1)
+        return cls(medians, 2.0 ** max(int(exponent), -1000))  # 1 / unit must be finite.
 
     def place(self, rows: Array, dtype: DTypeLike = np.float64) -> tuple[Array, Array]:
         """Give coordinates and squared norms; those of a far row may be infinite."""
@@ -73,8 +64,9 @@ class DistanceScan:
 
     def __init__(self, sites: Array) -> None:
         self.sites = sites
-        self.frame = Frame.around(sites)
+        self.frame = Frame.around(Table(sites))
         self.placed, self.norms = self.frame.place(sites)
+        # A square that is kept is above _CANCELLED (|a|² + |b|²), which bounds its own error.
         self.relative_error = product_error(sites.shape[1], np.float64) / _CANCELLED
 
     def distances(self, queries: Array) -> Array:
@@ -111,12 +103,13 @@ def _finish(
     """Turn products into distances in place."""
     for i in range(len(A)):
         row = products[i]
-        # Marking first and measuring afterwards lets the first loop run on vectors.
+        # Pairs that have cancelled or overflowed are marked with −1, and measured in a second
+        # loop, so that this one can run on vectors.
         for j in range(len(B)):
             norms = norms_a[i] + norms_b[j]
             square = norms - 2 * row[j]
-            sound = (square > _CANCELLED * norms + SMALLEST_SQUARE) & (square < np.inf)
-            row[j] = np.sqrt(square) * unit if sound else -1.0
+            is_sound = (square > _CANCELLED * norms + SMALLEST_SQUARE) & (square < np.inf)
+            row[j] = np.sqrt(square) * unit if is_sound else -1.0
         for j in range(len(B)):
             if row[j] < 0:
                 row[j] = _distance(A[i], B[j])
@@ -137,7 +130,7 @@ def _distance(a: Array, b: Array) -> float:
         total += (np.float64(a[k]) - np.float64(b[k])) ** 2
     if SMALLEST_SQUARE < total < LARGEST_SQUARE:
         return np.sqrt(total)
-    length = 0.0
+    length = 0.0  # The squares are out of range. hypot is slower, but never forms them.
     for k in range(len(a)):
         length = np.hypot(length, np.float64(a[k]) - np.float64(b[k]))
     return length

@@ -220,9 +220,6 @@ def test_follows_working_memory(Estimator, rng):
 
 def test_a_query_without_weights_is_predicted_as_nan():
     class FirstQueryOnly(InterpolatingRegressorMixin):
-        def _build_index(self):
-            return None
-
         def _weights(self, queries):
             return sparse.csr_array([[0.5, 0.5], [0, 0]])
 

@@ -1,4 +1,10 @@
-"""The multilevel wavelet transform, between flat rows and flat coefficients."""
+"""The multilevel wavelet transform, between flat rows and flat coefficients.
+
+Each level filters the last level's averages along every axis, into averages and differences of
+half the length (Mallat, 1989). With an orthogonal wavelet, periodic ends and even sides, that
+is an orthonormal map. An odd side is first padded with a zero, which changes no distance. So
+the coefficients have the same distances as the images, and the same hull.
+"""
 
 from collections.abc import Iterator
 from itertools import product
@@ -9,6 +15,7 @@ import numpy as np
 import pywt
 from numpy.typing import DTypeLike
 
+from .._engine import chunks
 from .._typing import Array
 from ._images import Shape, as_images
 
@@ -48,9 +55,11 @@ class WaveletBasis:
         # For each level, the shape that it takes in and the axes of a batch that it splits.
         self._splits: list[tuple[Shape, list[int]]] = []
         details: list[tuple[int, str, Shape]] = []
-        first = 1 if channel_axis is None else 2
+        first_spatial_axis = 1 if channel_axis is None else 2
         while len(self._splits) != level and (
-            axes := [i for i, side in enumerate(shape, 1) if i >= first and side > 1]
+            axes := [
+                i for i, side in enumerate(shape, 1) if i >= first_spatial_axis and side > 1
+            ]
         ):
             self._splits.append((shape, axes))
             shape = tuple((n + 1) // 2 if i in axes else n for i, n in enumerate(shape, 1))
@@ -102,8 +111,7 @@ class WaveletBasis:
 
     def blocks(self, n_rows: int) -> Iterator[slice]:
         """Split rows into blocks that fit in cache."""
-        step = max(1, _BLOCK_VALUES // self.size)
-        return (slice(start, start + step) for start in range(0, n_rows, step))
+        return chunks(n_rows, self.size, limit=_BLOCK_VALUES)
 
     def _decompose_into(self, out: Array, rows: Array) -> None:
         images = as_images(rows, self.image_shape, self.channel_axis)

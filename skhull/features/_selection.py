@@ -1,6 +1,13 @@
 """Rules that choose wavelet coefficients, without holding those of the whole set.
 
 Each takes the basis, the flat training rows and a count, and gives that many columns.
+For the centred coefficients C, with columns cⱼ, the rules prefer:
+
+- variance: the largest |cⱼ|², which keeps the most of the mean squared distance between rows.
+- qr: in turn, the cⱼ farthest from the span of those before it (Businger and Golub, 1965).
+- laplacian: the least cⱼᵀ (D − W) cⱼ / cⱼᵀ D cⱼ, for the weights W of a neighbour graph and
+  their row sums D, by which cⱼ is centred (He, Cai and Niyogi, 2005).
+- coarsest: the coarsest levels, and within one level the largest |cⱼ|².
 """
 
 from collections.abc import Callable
@@ -46,22 +53,23 @@ def by_pivoted_qr(basis: WaveletBasis, rows: Array, count: int) -> Array:
     those of a Cholesky factorisation of the Gram matrix, which can stop after ``count``.
     """
     squares, gram_column = _gram(basis, rows, count)
-    unexplained = squares.copy()
+    unexplained = squares.copy()  # Each column's squared distance from the pivots' span.
     rounding = basis.size * np.finfo(float).eps * squares
     factor = np.empty((count, basis.size))
-    turn = np.full(basis.size, count)
+    pivot_step = np.full(basis.size, count)
     for step in range(count):
         unexplained[unexplained <= rounding] = 0
         pivot = int(unexplained.argmax())
         if unexplained[pivot] == 0:
             break
+        # The next row of R in Cᵀ C = Rᵀ R: the pivot's column, less what the rows above give.
         column = gram_column(pivot) - factor[:step, pivot] @ factor[:step]
         factor[step] = column / np.sqrt(unexplained[pivot])
         unexplained -= factor[step] ** 2
         unexplained[pivot] = 0
-        turn[pivot] = step
+        pivot_step[pivot] = step
     # Past the rank of the data there are no pivots, and variance decides.
-    return _lowest(count, turn, -squares)
+    return _lowest(count, pivot_step, -squares)
 
 
 def by_laplacian_score(basis: WaveletBasis, rows: Array, count: int) -> Array:

@@ -1,4 +1,14 @@
-"""The greatest, mean and least distance between the rows of a data set."""
+"""The greatest, mean and least distance between the rows of a data set.
+
+A product gives each squared distance s with an error of at most E (see `product_error`). A pair
+is *settled* if s ± E lies between the squares of the extremes found so far, and E is small
+beside s. Such a pair is no new extreme, and √s is within E / √s of its distance, which
+counts towards the error of the mean. Other pairs are *doubtful*, and are measured from their
+differences.
+
+Equal rows are swept once. If row i stands for a share pᵢ of the n rows, the mean over all pairs
+is 2 n / (n − 1) times the sum of pᵢ pⱼ |xᵢ − xⱼ| over the distinct i < j.
+"""
 
 from dataclasses import dataclass
 from math import isqrt
@@ -10,14 +20,8 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import gen_batches
 
-from .._distances import (
-    Frame,
-    distinct_rows,
-    measurable,
-    paired_distances,
-    product_error,
-)
-from .._engine import allocating_kernel
+from .._distances import Frame, measurable, paired_distances, product_error
+from .._engine import Table, allocating_kernel
 from .._typing import Array, Data
 from .._validation import check_rows
 
@@ -95,16 +99,7 @@ def pairwise_summary(X: Data) -> PairwiseSummary:
     rows = measurable(check_rows(BaseEstimator(), X, reset=True))
     if len(rows) < 2:
         raise ValueError("pairwise_summary needs at least 2 rows; got 1.")
-    first_rows, row_sites = distinct_rows(rows)
-    sweep = _Sweep(rows, np.sort(first_rows), np.bincount(row_sites)[row_sites])
-    # A duplicate and its original are a closest pair.
-    sweep.measure(*_first_duplicate(first_rows[row_sites]))
-    return sweep.run()
-
-
-def _first_duplicate(originals: Array) -> tuple[Array, Array]:
-    duplicate = np.flatnonzero(originals != np.arange(len(originals)))[:1]
-    return originals[duplicate], duplicate
+    return _Sweep(Table(rows)).run()
 
 
 class _Pair(NamedTuple):
@@ -124,11 +119,11 @@ class _Band(NamedTuple):
 class _Sweep:
     """One pass over all pairs of distinct rows, a square tile at a time."""
 
-    def __init__(self, rows: Array, distinct: Array, multiplicities: Array) -> None:
-        self.rows, self.distinct = rows, distinct
+    def __init__(self, table: Table) -> None:
+        self.rows, self.distinct, self.frame = table.X, table.distinct, Frame.around(table)
+        self.originals = table.representatives
         # Shares, not counts, so that the sum over all pairs cannot overflow.
-        self.shares = multiplicities / len(rows)
-        self.frame = Frame.around(rows[distinct])
+        self.shares = np.bincount(self.originals) / len(table)
         self.closest, self.farthest = _Pair(np.inf, (0, 0)), _Pair(-np.inf, (0, 0))
         self.total = self.error = 0.0
 
@@ -167,7 +162,11 @@ class _Sweep:
 
     def _guess_extremes(self) -> None:
         """Start from extremes that few pairs beat, so that few are measured."""
+        # A duplicate and its original are a closest pair, which the sweep would not meet.
+        duplicate = np.flatnonzero(self.originals != np.arange(len(self.rows)))[:1]
+        self.measure(self.originals[duplicate], duplicate)
         self.measure(self.distinct[:-1], self.distinct[1:])
+        # The row farthest from one end of a long pair is likely to make a longer one.
         for end in range(2):
             row = self.farthest.rows[end]
             others = self.distinct[self.distinct != row]
@@ -210,6 +209,7 @@ class _Sweep:
 def _tile_size(n_features: int) -> int:
     """Give the side of a tile that fits ``working_memory`` even if all is in doubt."""
     floats = int(get_config()["working_memory"] * 2**20) // 8
+    # A doubtful pair takes up to 16 floats of indices and distances, and a row 8 copies.
     return max(16, min(_LARGEST_TILE, isqrt(floats // 16), floats // (8 * n_features)))
 
 
@@ -227,7 +227,8 @@ def _sum_settled(
 ) -> tuple[float, float]:
     """Sum the pairs that have not cancelled and whose squares lie in (low, high)."""
     total = total_error = 0.0
-    cancelled = 1 / np.sqrt(share)
+    # A square this many times its error has kept half of the product's digits.
+    least_ratio = 1 / np.sqrt(share)
     for i in range(len(products)):
         start = i + 1 if diagonal else 0
         row, marks = products[i, start:], doubtful[i, start:]
@@ -238,9 +239,12 @@ def _sum_settled(
             error = share * (own_norm + norms[j]) + underflow
             # An overflow, whether it gave infinity or NaN, fails one of these.
             settled = (
-                (square > cancelled * error) & (square - error > low) & (square + error < high)
+                (square > least_ratio * error)
+                & (square - error > low)
+                & (square + error < high)
             )
             marks[j] = not settled
+            # Times the square, this gives the distance; times the error, a bound on that of it.
             weight = shares[j] / np.sqrt(square)
             row_total += weight * square if settled else 0.0
             row_error += weight * error if settled else 0.0

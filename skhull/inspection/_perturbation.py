@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.utils import gen_batches
 
+from .._engine import chunks
 from .._typing import Array, Data
 from .._validation import check_rows
 from ..hull import ConvexHullProjector, HullDistanceClassifier, HullProjection
@@ -199,5 +199,4 @@ def _hulls(model: Any, features: Data, queries: Array) -> list[tuple[str, HullPr
 
 def _distances_to_rows(queries: Array, rows: Array) -> Array:
     """Work in blocks, since cdist widens its input to float64."""
-    blocks = gen_batches(len(rows), max(1, 2**20 // rows.shape[1]))
-    return np.hstack([cdist(queries, rows[block]) for block in blocks])
+    return np.hstack([cdist(queries, rows[part]) for part in chunks(*rows.shape)])

@@ -1,26 +1,29 @@
-"""Prediction from weights, written once for every family of interpolators."""
+"""Prediction from weights, written once for every family of interpolators.
+
+The distinct training rows are the *sites* xᵢ, each with a value yᵢ: its mean target, or its
+share of each class. Every family predicts Σ wᵢ(q) yᵢ, with weights that are not negative and
+sum to 1. It interpolates because all the weight is on xᵢ when the query q is xᵢ.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._base import Estimator, atomic_fit, read_only
 from .._containers import Precision
-from .._distances import distinct_rows
-from .._engine import RELATIVE_TIE
+from .._engine import RELATIVE_TIE, Table, blocks
 from .._engine import precision as dtype_precision
 from .._typing import Array, Data
 from .._validation import Samples, check_labels, check_samples, check_targets
 
 # Larger blocks are no faster.
-_LARGEST_BLOCK_MIB = 128
+_LARGEST_BLOCK_BYTES = 2**27
 
 
 class BaseInterpolator(Estimator, ABC):
@@ -46,9 +49,13 @@ class BaseInterpolator(Estimator, ABC):
         """Find the sites, and give the first training row at each."""
         rows, self._precision = check_samples(self, X, reset=True)
         check_consistent_length(rows, y)
+        table = Table(np.ascontiguousarray(rows))
         # Sites are sorted by value, so no tie is ever settled by the order of the rows.
-        first_rows, self.row_sites_ = distinct_rows(rows)
-        self.sites_ = read_only(rows[first_rows])
+        first_rows = table.distinct[_lexicographic_order(table[table.distinct])]
+        site_of_first_row = np.empty(len(rows), np.intp)
+        site_of_first_row[first_rows] = np.arange(len(first_rows))
+        self.row_sites_ = site_of_first_row[table.representatives]
+        self.sites_ = read_only(table[first_rows])
         self._fit_index()
         return first_rows
 
@@ -166,7 +173,7 @@ class InterpolatingClassifierMixin(ClassifierMixin, BaseInterpolator):
         """
         # A sum of weights can round to just above 1, which metrics refuse.
         shares = np.minimum(self._interpolate(X), 1)
-        # Classes that only rounding keeps from the lead get it too, so that the first wins.
+        # Shares within rounding of the largest are made equal, so that argmax gives the first.
         is_tied = shares >= shares.max(axis=1, keepdims=True) * (1 - RELATIVE_TIE)
         return np.where(is_tied, shares.mean(axis=1, where=is_tied, keepdims=True), shares)
 
@@ -187,8 +194,22 @@ class InterpolatingClassifierMixin(ClassifierMixin, BaseInterpolator):
         return self.classes_[winners]
 
 
-def memory_blocks(n_queries: int, floats_per_query: int) -> Iterator[slice]:
+def memory_blocks(n_queries: int, floats_per_query: int) -> list[slice]:
     """Divide queries into blocks that fit scikit-learn's ``working_memory``."""
-    budget = min(get_config()["working_memory"], _LARGEST_BLOCK_MIB) * 2**20
-    size = max(1, int(budget // (8 * floats_per_query)))
-    return (slice(start, start + size) for start in range(0, n_queries, size))
+    bytes_each = 8 * floats_per_query
+    return blocks(n_queries, bytes_each, largest=_LARGEST_BLOCK_BYTES // bytes_each)
+
+
+def _lexicographic_order(rows: Array) -> Array:
+    """Sort rows by their first column, then their second, and so on.
+
+    Each row becomes one string of bytes, which is many times faster than ``np.lexsort`` if the
+    rows are wide.
+    """
+    bits = np.add(rows, 0).view(f"i{rows.itemsize}")  # A copy, in which −0.0 has become 0.0.
+    if rows.dtype.kind == "f":
+        # Flip every bit of a negative float, and the sign bit of any other. Read without a
+        # sign, the bits then sort as the values do.
+        bits ^= (bits >> (8 * rows.itemsize - 1)) | np.iinfo(bits.dtype).min
+    bits = bits.astype(bits.dtype.newbyteorder(">"))  # Strings compare from their first byte.
+    return np.argsort(bits.view(f"V{bits[0].nbytes}").ravel())

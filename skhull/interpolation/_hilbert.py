@@ -1,4 +1,9 @@
-"""The Hilbert kernel estimate."""
+"""The Hilbert kernel estimate (Devroye, Györfi and Krzyżak, 1998).
+
+Every site has a weight in proportion to |q − xᵢ|^−d, in d dimensions. The number of sites
+within a distance r grows as r^d, so each doubling of r adds about the same weight, and the
+estimate needs no bandwidth.
+"""
 
 from collections.abc import Iterable
 
@@ -19,7 +24,7 @@ class _HilbertKernel(BaseInterpolator):
         self._index = DistanceScan(measurable(self.sites_))
 
     def _blocks(self, n_queries: int) -> Iterable[slice]:
-        # A product with sparse values copies the weights.
+        # Twice the query and its weights, which a product with sparse values copies.
         return memory_blocks(n_queries, 2 * sum(self.sites_.shape))
 
     def _weights(self, queries: Samples) -> Array:

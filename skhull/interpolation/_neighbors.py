@@ -1,4 +1,9 @@
-"""The weighted and interpolated nearest-neighbour scheme."""
+"""The weighted and interpolated nearest-neighbour scheme.
+
+The k nearest sites have weights in proportion to |q − xᵢ|^−δ. For δ < d / 2, in d dimensions,
+the square of that is integrable around a site, so a noisy target makes only a narrow spike and
+the variance still falls as 1 / k (Belkin, Hsu and Mitra, 2018, arXiv:1806.05161).
+"""
 
 from collections.abc import Iterable
 
@@ -39,6 +44,7 @@ class _InterpolatingNeighbors(BaseInterpolator):
         self._index = NeighborSearch(measurable(self.sites_), self._options.n_neighbors)
 
     def _blocks(self, n_queries: int) -> Iterable[slice]:
+        # Copies of the query in the search, and the distances and indices of its neighbours.
         floats_per_query = 3 * self.sites_.shape[1] + 8 * self._index.n_neighbors
         return memory_blocks(n_queries, floats_per_query)
 

@@ -13,7 +13,6 @@ which rounds no value.
 import numpy as np
 
 from .._containers import Precision
-from .._distances import distinct_rows
 from .._engine import Hull, Table
 from .._typing import Array
 
@@ -113,5 +112,5 @@ class RescaledHull:
             return np.zeros(len(queries), bool)
         has_copies = np.bincount(table.representatives)[table.representatives] > 1
         merged = self.raw.table[has_copies]
-        numbers = distinct_rows(np.vstack([merged, queries]))[1]
-        return np.isin(numbers[len(merged) :], numbers[: len(merged)])
+        both = Table(np.ascontiguousarray(np.vstack([merged, queries])))
+        return both.representatives[len(merged) :] < len(merged)

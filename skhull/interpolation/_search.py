@@ -1,4 +1,13 @@
-"""scikit-learn's neighbour search, checked against exact distances."""
+"""scikit-learn's neighbour search, checked against exact distances.
+
+scikit-learn proposes the k nearest sites, and rounding can mislead it in two ways. Squares can
+overflow or vanish. And its brute force takes them from products, each with an error of up to E
+(see `product_error`), so its choice is proved only if the next square exceeds the k-th by 2 E.
+A query that fails either test is searched again, among all sites.
+
+The engine also ranks neighbours, but it settles ties by the rows' hashes. Here they go by the
+order of the sites, or by scikit-learn's tree, and stored estimators' answers rest on that.
+"""
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
@@ -21,11 +30,7 @@ _REACH = LARGEST_SQUARE**0.5
 
 
 class NeighborSearch:
-    """The nearest sites of each query, whatever the offset, the scale or the batch.
-
-    scikit-learn proposes neighbours. A query for which rounding may have misled it is
-    searched again, among all sites.
-    """
+    """The nearest sites of each query, whatever the offset, the scale or the batch."""
 
     def __init__(self, sites: Array, n_neighbors: int) -> None:
         self.sites = sites
@@ -55,18 +60,21 @@ class NeighborSearch:
             doubtful = np.flatnonzero(~(at_site | self._is_certain(proposed**2, norms)))
             for block in memory_blocks(len(doubtful), len(self.sites)):
                 indices[doubtful[block]] = self._search_all(queries[doubtful[block]])
-        own = np.arange(len(queries))[:, None]
-        return paired_distances(queries, self.sites, own, indices), indices
+        each_query = np.arange(len(queries))[:, None]
+        return paired_distances(queries, self.sites, each_query, indices), indices
 
     def _is_certain(self, squares: Array, norms: Array) -> Array:
         """Tell which proposals are right, from their squared distances and query norms."""
         last = squares[:, self.n_neighbors - 1]
-        # Neither the query nor any site that near to it was clipped.
+        # If the query is within half the reach of the origin, and its last neighbour within
+        # half the reach of it, then none of them was clipped.
         certain = (last > SMALLEST_SQUARE) & (np.maximum(norms, last) < LARGEST_SQUARE / 4)
         if not self.uses_tree:
             # Ties fail this too: brute force settles them differently in each batch.
             runner_up = squares[:, -1]
             share = product_error(self.sites.shape[1], np.float64)
+            # A site b within r of the query a has |b|² ≤ 2 |a|² + 2 r², so that
+            # |a|² + |b|² ≤ 3 (|a|² + r²).
             error = share * 3 * (np.minimum(norms, LARGEST_SQUARE) + runner_up)
             certain &= runner_up - last > 2 * error
         return certain
@@ -77,6 +85,7 @@ class NeighborSearch:
         indices = np.empty((len(queries), k), np.intp)
         for i, distances in enumerate(self.scan.distances(queries)):
             radius = np.partition(distances, k - 1)[k - 1]
+            # Both the radius and a true neighbour's distance may be off by the scan's error.
             near = np.flatnonzero(distances <= radius * (1 + 2 * self.scan.relative_error))
             exact = paired_distances(queries, self.sites, i, near)
             indices[i] = near[np.argsort(exact, kind="stable")[:k]]
@@ -84,4 +93,5 @@ class NeighborSearch:
 
 
 def _within_reach(placed: Array, norms: Array) -> Array:
+    """Clip the coordinates whose squares could overflow."""
     return placed if norms.max() < LARGEST_SQUARE else placed.clip(-_REACH, _REACH)

@@ -1,4 +1,8 @@
-"""Weights that become infinite at a site."""
+"""Weights in proportion to rᵢ^−p, for distances rᵢ to the sites.
+
+They are computed as (r_min / rᵢ)^p, divided by their sum. Those ratios are at most 1, so no
+power of them overflows. At a site, r_min is 0 and all the weight goes to that site.
+"""
 
 import numpy as np
 
@@ -17,7 +21,6 @@ def _weigh(distances: Array, nearest: Array, power: float) -> None:
     ratios = np.empty(distances.shape[1])
     for i in range(len(distances)):
         row, least = distances[i], nearest[i]
-        # Ratios to the nearest are at most 1, so no power of them overflows.
         for j in range(len(row)):
             ratios[j] = 1.0 if row[j] == least else least / row[j]
         _raise(ratios, power, row)
@@ -30,7 +33,10 @@ def _weigh(distances: Array, nearest: Array, power: float) -> None:
 
 @allocating_kernel
 def _raise(bases: Array, power: float, out: Array) -> None:
-    """Set ``out`` to ``bases ** power``, by squaring: ``pow`` does not run on vectors."""
+    """Set ``out`` to ``bases ** power``, by repeated squaring, which overwrites ``bases``.
+
+    Unlike ``pow``, that runs on vectors.
+    """
     whole, fraction = divmod(power, 1.0)
     out[:] = 1.0
     if fraction:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
 from ..._typing import Array
@@ -48,7 +49,7 @@ class Network:
         self.output_dtype = torch.promote_types(self.feed.dtype, torch.float32)
         self.pooling = placed(pooling, device, self.output_dtype)
         self.pool = with_mask(self.pooling) if callable(pooling) else None
-        self.fewest, self.most = graphs.batch_limits(self.module)
+        self.smallest_batch, self.largest_batch = graphs.batch_limits(self.module)
 
     def evaluating(self) -> AbstractContextManager[None]:
         """Give the context that ``survey`` and ``embed`` must run in."""
@@ -57,7 +58,7 @@ class Network:
     def survey(self, images: Array) -> Survey:
         """Check in a whole pass that each tap is sound, and learn how to pool it."""
         graphs.check_not_training(self.module)
-        images = images[: self.most]
+        images = images[: self.largest_batch]
         batch = self._filled(images)
         args, kwargs = self.feed(batch)
         scout = Scout(len(batch))
@@ -78,9 +79,7 @@ class Network:
         self, images: Array, batch_size: int, feature_axes: Array, masked_layers: Sequence[str]
     ) -> Iterator[tuple[slice, list[Array]]]:
         """Give the rows of each batch, and their features at each tap as matrices."""
-        step = min(int(batch_size), self.most)
-        for start in range(0, len(images), step):
-            rows = slice(start, start + step)
+        for rows in gen_batches(len(images), min(int(batch_size), self.largest_batch)):
             yield rows, self._embed(images[rows], feature_axes, masked_layers)
 
     def _embed(self, images: Array, axes: Array, masked_layers: Sequence[str]) -> list[Array]:
@@ -100,6 +99,6 @@ class Network:
 
     def _filled(self, images: Array) -> Array:
         """Repeat samples, if the module was exported for a larger batch."""
-        if len(images) >= self.fewest:
+        if len(images) >= self.smallest_batch:
             return images
-        return images[np.arange(self.fewest) % len(images)]
+        return images[np.arange(self.smallest_batch) % len(images)]
