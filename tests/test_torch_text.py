@@ -222,6 +222,72 @@ def test_a_mask_made_inside_the_module_is_followed(ids, by_position):
     assert not any(layer._forward_pre_hooks for layer in module.modules())
 
 
+class Wrapper(nn.Module):
+    """Could take a mask, but leaves it to the module inside to make one."""
+
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, ids, attention_mask=None):
+        return self.inner(ids)
+
+
+class Thrifty(Encoder):
+    """Hands on a mask only if the batch has padding."""
+
+    def forward(self, ids):
+        masks = {"src_key_padding_mask": ids == 0} if (ids == 0).any() else {}
+        return self.encoder(self.table(ids).mul_(2), **masks)
+
+
+@pytest.mark.parametrize("ids", [RIGHT, LEFT], ids=["nested", "not nested"])
+@pytest.mark.parametrize(("layer", "part"), [("table", 0), ("encoder.layers.0", 1), ("", 3)])
+@pytest.mark.parametrize("batch_size", [2, 256])
+def test_a_mask_that_fit_never_saw_is_followed(ids, layer, part, batch_size):
+    module, full = Thrifty(), np.arange(12).reshape(2, 6) % 9 + 1
+    ids = np.vstack([full, ids, full])
+    expected = np.split(unpadded_means(module, ids), 4, axis=1)[part]
+    options = {"pooling": "mean", "batch_size": batch_size}
+    assert_allclose(embed(module, ids, layer=layer, **options), expected, atol=1e-5)
+    wrapped, layer = Wrapper(Wrapper(module)), f"inner.inner.{layer}".rstrip(".")
+    assert_allclose(embed(wrapped, ids, layer=layer, **options), expected, atol=1e-5)
+    assert not any(layer._forward_pre_hooks for layer in wrapped.modules())
+
+
+def test_a_function_gets_a_mask_that_fit_never_saw():
+    class Outer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.echo = Echo()
+
+        def forward(self, ids):
+            return self.echo(ids, attention_mask=None if ids.all() else ids != 0)
+
+    def count(tokens, mask):
+        return (torch.ones_like(tokens) if mask is None else mask).sum(dim=1)
+
+    assert embed(Outer(), [[1, 2], [3, 4], [5, 0]], pooling=count).tolist() == [[2], [2], [1]]
+
+
+def test_an_unknown_mask_that_fit_never_saw_is_refused():
+    def preprocess(ids):
+        return {"ids": ids, "mask": None if ids.all() else ids != 0}
+
+    with pytest.raises(ValueError, match="cannot tell which tokens 'mask' marks"):
+        embed(Echo(), [[1, 2], [3, 4], [5, 0]], pooling="mean", preprocess=preprocess)
+
+
+def test_a_pass_waits_for_a_mask_no_further_than_the_next_attention():
+    layers = [nn.TransformerEncoderLayer(8, 2, 16, batch_first=True) for _ in range(3)]
+    X, calls = np.ones((2, 6, 8)), []
+    embedder = TorchEmbedder(nn.Sequential(*layers), layer="0", pooling="mean").fit(X)
+    for number, layer in enumerate(layers):
+        layer.register_forward_hook(lambda *_, number=number: calls.append(number))
+    embedder.transform(X)
+    assert calls == [0]
+
+
 @pytest.mark.parametrize(("layer", "part"), [("layers.0", 1), (None, 3)])
 def test_nested_outputs_keep_their_padded_length(layer, part):
     module = Encoder()

@@ -3,9 +3,10 @@
 Everywhere else, a mask is a boolean (n_samples, n_tokens) tensor, true at real tokens.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from inspect import Parameter, signature
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,37 @@ from torch import Tensor, nn
 # Hugging Face marks the real tokens; torch.nn marks the padding.
 MARKS_TOKENS = ("attention_mask", "decoder_attention_mask")
 MARKS_PADDING = ("src_key_padding_mask", "tgt_key_padding_mask", "key_padding_mask")
+
+
+class Receiver(NamedTuple):
+    """A layer that could be handed a mask, as some are only when a batch has padding."""
+
+    layer: nn.Module
+    # It names a mask, and no layer in it could take one. So it is the one that would use it.
+    is_innermost: bool
+
+
+def possible_receivers(module: nn.Module, known: Sequence[nn.Module]) -> Iterator[Receiver]:
+    """Find the receivers within a module, leaving out the ``known`` ones and their layers."""
+    for layer in module.children():
+        if layer in known or isinstance(layer, torch.jit.ScriptModule):  # That takes no hooks.
+            continue
+        # An encoder only hands its own mask down, and hooks in it would end its fast path.
+        is_encoder = type(layer) is nn.TransformerEncoder
+        inner = [] if is_encoder else list(possible_receivers(layer, known))
+        names_a_mask, takes_any_name = _ways_to_take_a_mask(type(layer).forward)
+        if names_a_mask or takes_any_name:
+            yield Receiver(layer, is_innermost=names_a_mask and not inner)
+        yield from inner
+
+
+@lru_cache(maxsize=1024)
+def _ways_to_take_a_mask(forward: Any) -> tuple[bool, bool]:
+    parameters = parameters_of(forward)
+    return (
+        any(parameter.name in MARKS_TOKENS + MARKS_PADDING for parameter in parameters),
+        any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters),
+    )
 
 
 def parameters_of(function: Any) -> list[Parameter]:

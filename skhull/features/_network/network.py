@@ -14,7 +14,7 @@ from . import graphs, masks
 from .feed import Feed
 from .modules import as_module, device_of, evaluating, placed, uncompiled, unfused
 from .passes import Pass
-from .pooling import mean, with_mask
+from .pooling import mask_parameter, mean, with_mask
 from .scout import Scout
 from .taps import check_output, find_tap
 
@@ -49,6 +49,7 @@ class Network:
         self.output_dtype = torch.promote_types(self.feed.dtype, torch.float32)
         self.pooling = placed(pooling, device, self.output_dtype)
         self.pool = with_mask(self.pooling) if callable(pooling) else None
+        self.needs_mask = bool(mask_parameter(self.pooling) if self.pool else pooling)
         self.smallest_batch, self.largest_batch = graphs.batch_limits(self.module)
 
     def evaluating(self) -> AbstractContextManager[None]:
@@ -70,8 +71,6 @@ class Network:
                 axes = np.array(trial.run(self.module, args, kwargs))
             is_given_a_mask = masks.mask_among(kwargs, len(batch)) is not None
             masked_layers = [] if is_given_a_mask else scout.masked_layers
-            if self.pooling == "mean" and not (is_given_a_mask or masked_layers):
-                masks.refuse_unknown_masks(kwargs, len(batch))
             parts = self._embed(images, axes, masked_layers)
         return Survey(np.array([part.shape[1] for part in parts]), axes, masked_layers)
 
@@ -84,18 +83,27 @@ class Network:
 
     def _embed(self, images: Array, axes: Array, masked_layers: Sequence[str]) -> list[Array]:
         batch = self._filled(images)
+        args, kwargs = self.feed(batch)
+        known = [self.module.get_submodule(name) for name in masked_layers]
+        # The trial shows only the masks of its own samples, which may have had no padding.
+        receivers = (
+            list(masks.possible_receivers(self.module, known)) if self.needs_mask else []
+        )
 
         def read(index: int, output: Tensor, mask: Tensor | None) -> Array:
             output = output.to(self.output_dtype)
             if self.pool is not None:
                 output = check_output(self.pool(output, mask), "pooling", len(batch))
             elif self.pooling == "mean":
+                if mask is None and not known:
+                    masks.refuse_unknown_masks(kwargs, len(batch))
                 output = mean(output, mask, int(axes[index]))
             # A copy, because a later in-place layer would overwrite the output.
             return output.reshape(len(batch), -1)[: len(images)].to("cpu", copy=True).numpy()
 
-        args, kwargs = self.feed(batch)
-        return Pass(self.taps, len(batch), read).run(self.module, args, kwargs, masked_layers)
+        return Pass(self.taps, len(batch), read).run(
+            self.module, args, kwargs, known, receivers
+        )
 
     def _filled(self, images: Array) -> Array:
         """Repeat samples, if the module was exported for a larger batch."""

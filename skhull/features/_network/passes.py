@@ -23,7 +23,10 @@ class _AllRead(Exception):
 class Pass:
     """Applies ``read`` to the output at each tap, as it appears.
 
-    An output is read with the latest padding mask, or waits for the first if it is to come.
+    An output is read with the latest padding mask. Before the first, it waits for as long as
+    one may come: until a layer that the module is known to hand a mask, or if there is no such
+    layer, until the next one that would use a mask goes without.
+
     Unless ``whole``, the layers after the last tap are not run.
     """
 
@@ -34,7 +37,7 @@ class Pass:
         self.undo = ExitStack()
         self.calls: Counter[int] = Counter()
         self.mask: Tensor | None = None
-        self.mask_is_to_come = False
+        self.mask_may_come = False
         self.unread: dict[int, Tensor] = {}
         self.results: dict[int, Any] = {}
 
@@ -43,14 +46,18 @@ class Pass:
         module: nn.Module,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        masked_layers: Sequence[str] = (),
+        masked_layers: Sequence[nn.Module] = (),
+        receivers: Sequence[masks.Receiver] = (),
     ) -> list[Any]:
-        """Give what was read at each tap. The module hands masks to ``masked_layers``."""
+        """Give what was read at each tap.
+
+        The module is known to hand masks to ``masked_layers``, and might to ``receivers``.
+        """
         with self.undo, suppress(_AllRead):
-            self._add_hooks([module.get_submodule(name) for name in masked_layers])
             self._note_mask(kwargs)
+            self._add_hooks(masked_layers, receivers if self.mask is None else ())
             output = module(*args, **kwargs)
-            self.mask_is_to_come = False
+            self.mask_may_come = False
             for index, tap in enumerate(self.taps):
                 if tap.layer is None:
                     self._take_output(index, module, args, output)
@@ -59,9 +66,11 @@ class Pass:
             tap.check_calls(self.calls[index])
         return [self.results[index] for index in range(len(self.taps))]
 
-    def _add_hooks(self, masked_layers: list[nn.Module]) -> None:
+    def _add_hooks(
+        self, masked_layers: Sequence[nn.Module], receivers: Sequence[masks.Receiver]
+    ) -> None:
         tapped = {i: tap.layer for i, tap in enumerate(self.taps) if tap.layer is not None}
-        if tapped or masked_layers:
+        if tapped or masked_layers or receivers:
             self.undo.enter_context(uncompiled())
         for index, layer in tapped.items():
             hook = layer.register_forward_hook(partial(self._take_output, index))
@@ -69,7 +78,10 @@ class Pass:
         for layer in masked_layers:
             hook = layer.register_forward_pre_hook(self._take_mask, with_kwargs=True)
             self.undo.enter_context(hook)
-        self.mask_is_to_come = bool(masked_layers)
+        for layer, is_innermost in receivers:
+            look = partial(self._look_for_mask, is_innermost and not masked_layers)
+            self.undo.enter_context(layer.register_forward_pre_hook(look, with_kwargs=True))
+        self.mask_may_come = bool(masked_layers or receivers)
 
     def _note_mask(self, arguments: Mapping[str, Any]) -> None:
         self.mask = masks.mask_among(arguments, self.n_samples)
@@ -78,16 +90,22 @@ class Pass:
 
     def _take_mask(self, layer: nn.Module, args: Any, kwargs: Any) -> None:
         self._note_mask(masks.by_name(layer, args, kwargs))
-        self.mask_is_to_come = False
+        self.mask_may_come = False
         self._read_outputs()
+
+    def _look_for_mask(self, ends_wait: bool, layer: nn.Module, args: Any, kwargs: Any) -> None:
+        if masks.mask_among(masks.by_name(layer, args, kwargs), self.n_samples) is not None:
+            self._take_mask(layer, args, kwargs)
+        elif ends_wait:
+            self._read_outputs()
 
     def _take_output(self, index: int, _layer: nn.Module, _args: Any, output: Any) -> None:
         tap = self.taps[index]
         if self.calls[index] == (tap.call or 0):
             tensor = check_output(output, tap, self.n_samples)
-            self.unread[index] = tensor.clone() if self.mask_is_to_come else tensor
+            self.unread[index] = tensor.clone() if self.mask_may_come else tensor
         self.calls[index] += 1
-        if not self.mask_is_to_come:
+        if not self.mask_may_come:
             self._read_outputs()
 
     def _read_outputs(self) -> None:

@@ -35,7 +35,7 @@ def mean(output: Tensor, mask: Tensor | None, feature_axis: int) -> Tensor:
 
 def with_mask(function: Callable[..., Any]) -> Callable[[Tensor, Tensor | None], Any]:
     """Let a pooling function be called with a mask, which it gets if it asks for one."""
-    wanted = next(filter(_asks_for_mask, parameters_of(function)[1:]), None)
+    wanted = mask_parameter(function)
 
     def pool(output: Tensor, mask: Tensor | None) -> Any:
         if wanted is None:
@@ -47,6 +47,11 @@ def with_mask(function: Callable[..., Any]) -> Callable[[Tensor, Tensor | None],
         return function(output, **{wanted.name: mask})
 
     return pool
+
+
+def mask_parameter(function: Callable[..., Any]) -> Parameter | None:
+    """Give the parameter by which a pooling function asks for the mask, if it does."""
+    return next(filter(_asks_for_mask, parameters_of(function)[1:]), None)
 
 
 def _asks_for_mask(parameter: Parameter) -> bool:
