@@ -240,7 +240,10 @@ def _not_a_number(value: Any, place: str) -> Exception:
 
 
 def _check_finite(values: Array, name: str, columns: list[Any] | None) -> None:
-    """Look a block at a time: scikit-learn's check allocates a mask of all of float16."""
+    """Refuse NaN and infinity, a block at a time.
+
+    For float16, scikit-learn's own check would allocate a mask of the whole array.
+    """
     if values.dtype.kind != "f" or get_config()["assume_finite"]:
         return
     for part in chunks(len(values), prod(values.shape[1:]), limit=_CHECKED_AT_ONCE):

@@ -34,7 +34,8 @@ def store_rows(rows: Array, file: RowFile) -> tuple[Array | None, RowFile | None
     """Give what a pickle needs of mapped rows: their file if it has them, or else a copy."""
     if _map(file) is not None:
         return None, file
-    # A map outlives the name of its file, but reading past the end of that kills the process.
+    # The file was deleted, replaced or rewritten. In the first two cases the map still holds
+    # the rows. Its size is checked first, as reading past a file's end kills the process.
     source: Any = mapped_file(rows)
     if source.base.size() >= file["offset"] + rows.nbytes and _digest(rows) == file["sha256"]:
         return np.array(rows), None

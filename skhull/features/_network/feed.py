@@ -23,17 +23,19 @@ class Feed:
         images: Array,
     ) -> None:
         self.device = device
-        single = images.dtype in (np.float32, np.float16)
-        self.dtype = dtype_of(module) or (torch.float32 if single else torch.float64)
+        is_narrow = images.dtype in (np.float32, np.float16)
+        self.dtype = dtype_of(module) or (torch.float32 if is_narrow else torch.float64)
 
-        # Apple's GPUs have no float64.
+        # preprocess gets a dtype that rounds no value, but Apple's GPUs have no float64.
         fits_single = np.can_cast(images.dtype, np.float32) or device.type == "mps"
-        exact = torch.promote_types(torch.float32 if fits_single else torch.float64, self.dtype)
+        lossless = torch.promote_types(
+            torch.float32 if fits_single else torch.float64, self.dtype
+        )
         if images.dtype == np.int64 or _are_ids(images, module, self.dtype):
             self.batch_dtype, self.preprocess = torch.int64, placed(preprocess, device)
         else:
-            self.batch_dtype = self.dtype if preprocess is None else exact
-            self.preprocess = placed(preprocess, device, exact)
+            self.batch_dtype = self.dtype if preprocess is None else lossless
+            self.preprocess = placed(preprocess, device, lossless)
 
     def __call__(self, images: Array) -> tuple[tuple[Any, ...], dict[str, Any]]:
         # A copy, because an in-place first layer would edit the user's data.
@@ -70,4 +72,5 @@ def _are_ids(images: Array, module: nn.Module, dtype: torch.dtype) -> bool:
     kinds = [kind for layer in module.modules() for kind in kinds_of(layer)]
     if Kind.LOOKUP not in kinds or (images % 1).any():
         return False
+    # A float holds every whole number up to 2 / eps.
     return kinds[0] is Kind.LOOKUP or float(images.max()) > 2 / torch.finfo(dtype).eps

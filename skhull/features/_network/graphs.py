@@ -78,7 +78,8 @@ def _is_plain(value: torch.Value) -> bool:
 
 
 def _exported_steps(layer: nn.Module) -> list[Any]:
-    # The second is an unflattened module's. Not getattr, which is slow to fail on a module.
+    # An exported module keeps its graph as "_graph", and an unflattened one as "graph".
+    # getattr would find both, but is slow to fail on a module that has neither.
     graph = vars(layer).get("_graph") or vars(layer).get("graph")
     nodes = graph.nodes if isinstance(graph, fx.Graph) else ()
     return [node for node in nodes if hasattr(node.target, "_schema")]

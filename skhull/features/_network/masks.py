@@ -71,6 +71,7 @@ def mask_among(arguments: Mapping[str, Any], n_samples: int) -> Tensor | None:
         for name in MARKS_TOKENS + MARKS_PADDING
         if _has_a_row_each(arguments.get(name), n_samples)
     ]
+    # In cross-attention the mask describes the keys, which are not the layer's own tokens.
     attends_elsewhere = arguments.get("query") is not arguments.get("key")
     if len(names) != 1 or attends_elsewhere:
         return None

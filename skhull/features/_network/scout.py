@@ -19,8 +19,8 @@ class Scout:
     def __init__(self, n_samples: int) -> None:
         self.n_samples = n_samples
         self.masked_layers: list[str] = []  # The outermost that are handed a padding mask.
-        self.kind: Kind | None = None  # Of the last standard layer to run.
-        self.width: int | None = None  # Of that layer, unless a graph hides it.
+        self.kind: Kind | None = None  # The kind of the last standard layer to run.
+        self.width: int | None = None  # Its number of features, unless a graph hides it.
 
     @contextmanager
     def watching(self, module: nn.Module) -> Iterator[None]:
@@ -44,14 +44,17 @@ class Scout:
         are most likely as many.
         """
         if self.kind is not None and output.ndim > 2:
+            # The axis that this kind of layer uses, and then the other of 1 and −1.
             for axis in (self.kind.feature_axis, -self.kind.feature_axis):
                 if self.width in (None, output.shape[axis]):
                     return axis
         return -1 if output.ndim == 3 else 1
 
     def _note_mask(self, name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
-        within_one = any(f"{name}.".startswith(f"{outer}.") for outer in self.masked_layers)
-        if name and not within_one:
+        is_within_another = any(
+            f"{name}.".startswith(f"{outer}.") for outer in self.masked_layers
+        )
+        if name and not is_within_another:
             mask = masks.mask_among(masks.by_name(layer, args, kwargs), self.n_samples)
             if mask is not None:
                 self.masked_layers.append(name)
