@@ -83,7 +83,7 @@ def question(request, strained):
     hull, v = Hull(Table(X)), v / np.linalg.norm(v)
     duals = neighbour_searches(X[:1], None, 0.0)
     duals.terms["is_neighbour_search"], duals.terms["curvature"] = False, curvature
-    duals.terms["length"], duals.normals[0] = np.linalg.norm(v), v * hull.scale
+    duals.terms["length"], duals.directions[0] = np.linalg.norm(v), v
     edges = (exact(X) - exact(X[0])) * exact(hull.scale)
     squares = (edges * edges).sum(axis=1) * Fraction(curvature) / 2
     sizes = np.abs(edges * exact(v)).sum(axis=1) + squares
@@ -135,7 +135,7 @@ def test_float32_bounds_cover_the_violation_and_its_score(question, flushes):
 def test_float32_bounds_are_tight_in_any_units(rng):
     X, v = in_mixed_units(rng)
     hull, duals = Hull(Table(X)), neighbour_searches(X[:1], None, 0.0)
-    duals.terms["curvature"], duals.normals[0] = 0, v * hull.scale
+    duals.terms["curvature"], duals.directions[0] = 0, v
     duals.terms["length"] = np.linalg.norm(v)
     vectors, gains, shifts = augmented_duals(hull, duals, np.arange(1))
     bounds = augmented_rows(hull, hull.distinct) @ vectors[0] * gains[0] + shifts[0]

@@ -299,7 +299,7 @@ def test_a_worker_may_die_between_rounds(client, data, monkeypatch):
     map_workers, only_once = ShardedTable.map_workers, threading.Lock()
 
     def fatal(self, function, request, *others):
-        is_under_way = function is worker.price and request.duals.normals.any()
+        is_under_way = function is worker.price and request.duals.directions.any()
         if is_under_way and only_once.acquire(blocking=False):
             holder = client.who_has(self.shards[:1])[self.shards[0].key][0]
             killed.append(client.run(os.getpid, workers=[holder])[holder])

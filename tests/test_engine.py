@@ -16,6 +16,7 @@ from skhull._engine.pricing.duals import neighbour_searches
 from skhull._engine.pricing.protocol import Guarantee, Workload, new_working_sets, trim_all
 from skhull._engine.runtime.jit import kernel
 from skhull._engine.runtime.vectors import sort_uniform
+from skhull._engine.tolerances import float64_error
 
 LOAD, APPEND, REMOVE, UNLOAD = range(4)
 
@@ -61,7 +62,7 @@ def test_the_factor_stays_that_of_its_edges(uses_qr, flatness, rng):
             operate(face, hull.rows, REMOVE, rng.integers(face.head["rank"], size=1))
 
         rank = face.head["rank"]
-        E = (X[face.slot_rows[face.members[:rank]]] - X[0]).T * hull.scale[0]
+        E = (X[face.slot_rows[face.column_slots[:rank]]] - X[0]).T * hull.scale[0]
         R, y = np.tril(face.factor[:rank, :rank]).T, face.coordinates[:rank]
         assert_allclose(R.T @ R, E.T @ E, atol=1e-13)
         assert_allclose(R.T @ y, E.T @ face.target, atol=1e-13)
@@ -116,8 +117,26 @@ def test_the_back_end_in_the_protocols_docstring_works(rng):
     *definition, call = textwrap.dedent(inspect.getdoc(protocol).split("::")[-1]).splitlines()
     names = vars(protocol) | {"hull": Hull(Table(X)), "Q": Q}
     names |= {"solve": solve, "Problem": Problem, "Resources": Resources}
+    names["float64_error"] = float64_error
     exec("\n".join(definition), names)
     assert_allclose(eval(call, names).distances, nnls_distances(X, Q), atol=1e-9)
+
+
+def test_a_bound_of_nan_rules_nothing_out_and_an_idle_pricer_is_an_error(rng):
+    class Unsure(protocol.Pricer):
+        def price(self, duals, sets):
+            rows = np.tile(self.hull.distinct, (len(sets.headers), 1))
+            protocol.offer_bounds(self.rows, duals, sets, rows, np.full(rows.shape, np.nan))
+
+    class Idle(protocol.Pricer):
+        def price(self, duals, sets):
+            pass
+
+    X, Q = rng.normal(size=(2, 50, 6))
+    solution = solve(Hull(Table(X)), Q, Problem(), Resources(make_pricer=Unsure))
+    assert_allclose(solution.lower_bounds, nnls_distances(X, Q), atol=1e-9)
+    with pytest.raises(RuntimeError, match="offered a query no row"):
+        solve(Hull(Table(X)), Q, Problem(), Resources(make_pricer=Idle))
 
 
 def test_rows_that_share_a_hash_are_not_taken_for_copies():

@@ -18,6 +18,7 @@ its inner set, and inside if weights miss it by an error in the outer set. A dis
 evidence for either. See ``docs/numerics.rst``.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,8 @@ from .tolerances import (
     SOLVE_ROUNDING,
     float64_error,
 )
+
+_FLOAT16_EPS, _FLOAT16_SPACING = 2.0**-10, 2.0**-24
 
 
 @vectorised
@@ -113,6 +116,15 @@ class Claims(NamedTuple):
     max_steps: int
 
 
+class _Standard(NamedTuple):
+    """What claims are judged by."""
+
+    locality: float
+    spread: float
+    accuracy: Accuracy
+    max_steps: int
+
+
 _MEASURES = np.dtype(
     [("distance", np.float64), ("radius", np.float64), ("converged", np.bool_)], align=True
 )
@@ -123,9 +135,10 @@ def certify(pricer: Pricer, problem: Problem, claims: Claims) -> Solution:
     hull, points = pricer.hull, claims.points
     (m, d), lower_bounds = points.queries.shape, np.array(claims.lower_bounds)
     measures, ruler = np.empty(m, _MEASURES), new_ruler(points.supports.shape[1], d)
-    scratch = ruler, np.empty(d)
-    terms = float(problem.locality), hull.spread, claims.accuracy
-    _judge(pricer.rows, points, *terms, lower_bounds, measures, *scratch)
+    standard = _Standard(
+        float(problem.locality), hull.spread, claims.accuracy, claims.max_steps
+    )
+    _judge(pricer.rows, points, standard, lower_bounds, measures, ruler, np.empty(d))
 
     above_threshold = np.zeros(m, bool)
     if problem.thresholds is not None:
@@ -146,18 +159,33 @@ def certify(pricer: Pricer, problem: Problem, claims: Claims) -> Solution:
     )
 
 
+def certify_only_row(hull: Hull, queries: Array, problem: Problem) -> Solution:
+    """Give the solution on a table whose rows are all equal, and so have no unit."""
+    residuals = (queries - hull.table.box[0]) * hull.factors
+    distances, rows = lengths(residuals), np.repeat(hull.distinct, len(queries))
+    lower_bounds = distances * (1 - float64_error(len(hull.factors)))
+    thresholds = np.inf if problem.thresholds is None else problem.thresholds
+    return replace(
+        Solution.at_rows(rows, hull.table.shape, with_residuals=False),
+        distances=distances,
+        lower_bounds=lower_bounds,
+        above_threshold=lower_bounds > thresholds,
+        radii=distances,
+        residuals=residuals if problem.with_residuals else None,
+    )
+
+
 @kernel
 def _judge(
     rows: Rows,
     points: Points,
-    locality: float,
-    spread: float,
-    accuracy: Accuracy,
+    standard: _Standard,
     lower_bounds: Array,
     measures: Array,
     ruler: Ruler,
     residual: Array,
 ) -> None:
+    locality, spread = standard.locality, standard.spread
     for i in range(len(measures)):
         point = point_of(points, i)
         extent, moment = measure(point, rows, ruler, residual)
@@ -172,18 +200,29 @@ def _judge(
                 point.residual[:] = 0.0
             elif point.state.is_inside:  # The weights do not bear that out.
                 copy(point.residual, residual)
+
+        # A lower bound that is too high by more than rounding is no convergence either.
+        gap = abs(distance - lower_bounds[i])
+        measures[i].converged = gap <= _allowed_gap(point.state, ruler, distance, standard)
+        measures[i].distance, measures[i].radius = distance, np.sqrt(moment)
         lower_bounds[i] = min(lower_bounds[i], distance)
 
-        longest = max(1.0, norm(ruler.target) if locality else 0.0)
-        for k in range(point.state.size - 1):
-            longest = max(longest, ruler.lengths[k])
-        precision = (ABSOLUTE_GAP + 4 * float64_error(len(residual))) * longest
-        if locality:  # Its square is what is computed so precisely.
-            precision *= longest / max(distance, EPS)
-        allowed = max(accuracy.relative * distance, accuracy.absolute)
-        allowed += precision + (RELATIVE_GAP + 2 * float64_error(len(residual))) * distance
-        measures[i].distance, measures[i].radius = distance, np.sqrt(moment)
-        measures[i].converged = distance - lower_bounds[i] <= allowed
+
+@routine
+def _allowed_gap(state: Record, ruler: Ruler, distance: float, standard: _Standard) -> float:
+    """Give how far the bounds of a point that has just been measured may be apart."""
+    error, longest = float64_error(len(ruler.edge)), 1.0
+    for k in range(state.size - 1):
+        longest = max(longest, ruler.lengths[k])
+    # A far row's rounding may keep a finished solve from proving more. It is no excuse for
+    # one that was cut short.
+    size = standard.spread if state.steps >= standard.max_steps else longest
+    absolute = (ABSOLUTE_GAP + 4 * error) * size
+    if standard.locality:  # Then it is the squares that agree so closely.
+        size = max(size, norm(ruler.target))
+        absolute = (ABSOLUTE_GAP + 4 * error) * size**2 / max(distance, EPS * size)
+    wanted = max(standard.accuracy.relative * distance, standard.accuracy.absolute)
+    return wanted + absolute + (RELATIVE_GAP + 2 * error) * distance
 
 
 class Tolerance:
@@ -196,13 +235,14 @@ class Tolerance:
     def __init__(self, table: BaseTable, tol: float, precision: Array) -> None:
         self.table, self.tol = table, tol
         self.medians, spreads = table.columns
-        self.spreads = np.where(spreads > 0, power_of_two(spreads), 0)
+        # The spreads, rounded up to powers of two.
+        self.units = np.where(spreads > 0, power_of_two(spreads), 0)
         # Mixing rows in their own dtype rounds more than storing them. Half precision is summed
         # in float32. Then comes the float64 dot product with which a user checks a proof.
-        self._shares = np.where(precision > 1e-4, 1, 2) * precision
+        self._shares = np.where(precision >= _FLOAT16_EPS, 1, 2) * precision
         self._shares += float64_error(len(precision)) / 2
         # Below its normal range, float16 has a fixed spacing.
-        spacing = np.where(precision == 2.0**-10, 2.0**-24, 0)
+        spacing = np.where(precision == _FLOAT16_EPS, _FLOAT16_SPACING, 0)
         self._floors = self._shares * (np.abs(self.medians) + 4 * spreads) + spacing
 
     def margins(self, Q: Array) -> Array:
@@ -212,32 +252,30 @@ class Tolerance:
     def is_out_of_range(self, Q: Array) -> Array:
         """Mark the values that are beyond the rows' range by more than is forgiven."""
         box = self.table.box
-        allowed = self.tol * self.spreads + self.margins(box)
+        allowed = self.tol * self.units + self.margins(box)
         return (box[0] - allowed[0] > Q) | (box[1] + allowed[1] < Q)
 
     def outer_margins(self, Q: Array) -> Array:
         """Give those of the outer box, which also has room for the rounding of a solve."""
-        deviations = np.abs(Q - self.medians) + 4 * self.spreads
+        deviations = np.abs(Q - self.medians) + 4 * self.units
         return OUTER_ROUNDING * self.margins(Q) + SOLVE_ROUNDING * deviations
 
     def outer_radii(self, Q: Array, factors: Array) -> Array:
         """Give the radius of a ball around each outer set, with columns times ``factors``."""
         box = self.outer_margins(Q) * factors
-        ellipsoid = OUTER_TOLERANCE * self.tol * (self.spreads * factors).max()
+        ellipsoid = OUTER_TOLERANCE * self.tol * (self.units * factors).max()
         return ellipsoid + np.sqrt(np.einsum("ij,ij->i", box, box))
 
     def reach(self, Q: Array, normals: Array) -> Array:
         """Give how far each inner set reaches along a normal."""
-        ellipsoid = self.tol * lengths(normals * self.spreads)
+        ellipsoid = self.tol * lengths(normals * self.units)
         return ellipsoid + np.einsum("ij,ij->i", np.abs(normals), self.margins(Q))
 
     def covers(self, Q: Array, misses: Array, *, outer: bool) -> Array:
         """Tell whether each error is in its query's inner set, or in its outer one."""
         excess = np.maximum(misses - (self.outer_margins(Q) if outer else self.margins(Q)), 0)
         # A constant column is judged by the range of the rows alone.
-        excess = np.divide(
-            excess, self.spreads, out=np.zeros_like(excess), where=self.spreads > 0
-        )
+        excess = np.divide(excess, self.units, out=np.zeros_like(excess), where=self.units > 0)
         return lengths(excess) <= self.tol * (OUTER_TOLERANCE if outer else 1)
 
 

@@ -41,15 +41,16 @@ from .active_set.points import (
     point_of,
     with_capacity,
 )
-from .active_set.wolfe import Goal, WolfeScratch, descend
+from .active_set.wolfe import Goal, WolfeScratch, descend, most_entrants
 from .certificate import lower_bound
 from .data.rows import Rows, tie_breaker
-from .pricing.duals import Dual, Duals, dual_of, neighbour_searches
+from .pricing.duals import Dual, Duals, dual_of, neighbour_searches, set_initial_cutoff
 from .pricing.protocol import (
     Guarantee,
     Pricer,
     WorkingSets,
     contents,
+    has_entrant,
     new_working_sets,
     trim,
 )
@@ -61,6 +62,7 @@ from .tolerances import (
     NEIGHBOUR_TIE_BREAK,
     RELATIVE_OPTIMALITY,
     RIVAL_DISTANCE,
+    SPARE_NEIGHBOURS,
     TIE_BREAK,
     ZERO,
 )
@@ -74,9 +76,9 @@ PROGRESS = np.dtype(
         ("n_sphere_passes", np.intp),
         ("threshold", np.float64),  # As in `Problem`, but in the hull's unit.
         ("lower_bound", np.float64),  # What the present hyperplane, or the last, has proved.
+        ("has_sphere", np.bool_),
         ("has_walked", np.bool_),  # The sphere passes through the whole support.
-        # The weights may not be the most local. After a reproducible run: a walk failed.
-        ("may_have_rivals", np.bool_),
+        ("owes_locality", np.bool_),  # The weights should be the most local, and may not be.
     ],
     align=True,
 )
@@ -102,16 +104,10 @@ class ColumnGeneration:
     """Takes one block of queries to the stage DONE."""
 
     def __init__(
-        self,
-        pricer: Pricer,
-        queries: Array,
-        problem: Problem,
-        max_steps: int,
-        *,
-        reproducible: bool,
+        self, pricer: Pricer, queries: Array, problem: Problem, max_steps: int
     ) -> None:
         self.pricer = pricer
-        self.settings = _settings(pricer, problem, max_steps, reproducible)
+        self.settings = _settings(pricer, problem, max_steps)
         progress, points = np.zeros(len(queries), PROGRESS), new_points(queries)
         thresholds = np.inf if problem.thresholds is None else problem.thresholds
         progress["threshold"] = thresholds / pricer.hull.unit
@@ -171,10 +167,12 @@ class ColumnGeneration:
             return
         support = self._largest_support = max(largest_support, self._largest_support)
         size = self._largest_set = max(largest_set, self._largest_set)
+        # A dependent row enters before another leaves, and `append` keeps one place spare.
         d, capacity = self.block.points.queries.shape[1], support + 2
         self.block = self.block._replace(points=with_capacity(self.block.points, capacity))
-        n_slots = n_gram_slots = capacity + max(tuning.BATCH_OF_ENTRANTS, capacity // 4)
+        n_slots = n_gram_slots = capacity + most_entrants(capacity)
         if self.settings.most_local and self.settings.reproducible:
+            # A walk loads the working set and the old support, beside its own support.
             n_slots = max(n_slots, 2 * capacity + size)
             self._walk_scratch = new_walk_scratch(capacity, n_slots, d)
         self._face = new_face(capacity, n_gram_slots, n_slots, d)
@@ -182,7 +180,7 @@ class ColumnGeneration:
         self._wolfe_scratch = WolfeScratch(np.empty(d), np.empty(d), np.empty(n_slots))
 
 
-def _settings(pricer: Pricer, problem: Problem, max_steps: int, reproducible: bool) -> Settings:
+def _settings(pricer: Pricer, problem: Problem, max_steps: int) -> Settings:
     n, d = len(pricer.hull.distinct), len(pricer.hull.scale)
     n_neighbors = min(problem.n_neighbors or n, n)
     seeds_only, most_seeds = bool(n_neighbors < n), tuning.MOST_SEEDS
@@ -197,7 +195,7 @@ def _settings(pricer: Pricer, problem: Problem, max_steps: int, reproducible: bo
         n_seeds=int(n_neighbors) if seeds_only else min(4 * d + 8, most_seeds),
         # A penalty makes the weights local already.
         most_local=problem.most_local and not problem.locality,
-        reproducible=bool(reproducible or seeds_only),
+        reproducible=problem.reproducible,
     )
 
 
@@ -220,7 +218,9 @@ def _plan(
         size = min(size << min(doublings, 12), tuning.LARGEST_WORKING_SET)
         if doublings:
             block.duals.terms[i].initial_cutoff = -np.inf
-        size = min(settings.n_seeds if progress.stage == SEEDING else size, settings.n_rows)
+        if progress.stage == SEEDING:
+            size = settings.n_seeds + SPARE_NEIGHBOURS * settings.goal.seeds_only
+        size = min(size, settings.n_rows)
 
         total += 2 * size
         if position and total > tuning.PASS_ENTRIES:
@@ -247,6 +247,8 @@ def _advance_descents(
         progress = block.progress[header.query]
         point, dual = point_of(block.points, header.query), dual_of(block.duals, header.query)
         trim(sets, header, header.size)
+        if settings.goal.seeds_only:
+            _keep_nearest(rows, sets, header, settings.n_seeds)
         point.state.steps += 1
         progress.n_passes += sets.guarantee != Guarantee.HEURISTIC
         progress.n_sphere_passes += progress.stage == LOCALISING
@@ -276,14 +278,16 @@ def _descend_or_stop(
     state, goal, (members, scores) = point.state, settings.goal, contents(sets, header)
     is_optimal = False
     if progress.stage == SEEDING:
-        if not header.count:  # Its group is the whole of a sketch.
-            return SEEDING
+        if not header.count and sets.guarantee == Guarantee.HEURISTIC:
+            return SEEDING  # Its group is the whole of a sketch.
+        if not header.count:
+            raise RuntimeError("The pricer offered a query no row.")
         move_to_row(point, rows, members[largest(scores)], ruler)
     elif sets.guarantee != Guarantee.HEURISTIC:
         progress.lower_bound = lower_bound(dual.terms, state.dual_value, header.violation_bound)
         if progress.lower_bound > progress.threshold:
             return DONE
-        is_optimal = not header.best_score
+        is_optimal = not has_entrant(header)
         is_near_enough = state.distance - progress.lower_bound < goal.tol * state.distance
         if not is_optimal and (is_near_enough or state.steps >= goal.max_steps):
             return DONE
@@ -292,23 +296,25 @@ def _descend_or_stop(
         progress.lower_bound = 0.0
         if settings.reproducible:
             _put_in_order(rows, members, scores)
-        left = descend(
+        violation_bound = descend(
             face, ruler, scratch, rows, point, dual, members, scores, goal, progress.threshold
         )
         if not state.is_inside:
             if not goal.seeds_only:
-                _set_initial_cutoff(point, dual, scores)
+                # The next pass must still bring every row that `_has_rivals` counts.
+                margin = 0.0 if goal.locality else 2 * _rival_window(point, dual)
+                set_initial_cutoff(dual.terms, scores, state.size, margin)
                 return DESCENDING
-            progress.lower_bound = lower_bound(dual.terms, state.dual_value, left)
+            progress.lower_bound = lower_bound(dual.terms, state.dual_value, violation_bound)
 
     if not settings.most_local:
         return DONE
-    progress.may_have_rivals = state.is_inside or _has_rivals(rows, point, dual, sets, header)
+    progress.owes_locality = state.is_inside or _has_rivals(rows, point, dual, sets, header)
     if not settings.reproducible:
-        progress.may_have_rivals |= state.is_thin
+        progress.owes_locality |= state.is_thin
         return DONE
-    progress.may_have_rivals &= not state.is_inside or state.size > 1
-    return LOCALISING if progress.may_have_rivals else DONE
+    progress.owes_locality &= not state.is_inside or state.size > 1
+    return LOCALISING if progress.owes_locality else DONE
 
 
 @routine
@@ -368,13 +374,14 @@ def _walk_or_stop(
 ) -> int:
     """Judge the pass of a query that seeks its most local weights, and give its next stage."""
     state, goal = point.state, settings.goal
-    is_empty = progress.has_walked and not header.best_score
+    is_empty = progress.has_walked and not has_entrant(header)
     if is_empty and not is_too_coarse(ruler, scratch, rows, point, dual):
-        progress.may_have_rivals = False
+        progress.owes_locality = False
         return DONE
     if state.steps >= goal.max_steps:
         return DONE
-    if not progress.n_sphere_passes:
+    if not progress.has_sphere:
+        progress.has_sphere = True
         place_first_sphere(ruler, scratch, rows, point, dual)
         # A large simplex of the wrong rows takes many passes to mend. Get neighbours first.
         if state.is_inside and state.size > tuning.LARGE_SIMPLEX and not goal.seeds_only:
@@ -382,14 +389,12 @@ def _walk_or_stop(
 
     members, scores = contents(sets, header)
     _put_in_order(rows, members, scores)
-    scores = walk(face, ruler, scratch, rows, point, dual, members, goal)
-    if not len(scores):
+    if not walk(face, ruler, scratch, rows, point, dual, members, goal):
         return DONE
     if goal.seeds_only:
-        progress.may_have_rivals = False
+        progress.owes_locality = False
         return DONE
     progress.has_walked = True
-    _set_initial_cutoff(point, dual, scores)
     return LOCALISING
 
 
@@ -402,13 +407,14 @@ def _put_in_order(rows: Rows, members: Array, scores: Array) -> None:
 
 
 @routine
-def _set_initial_cutoff(point: Point, dual: Dual, scores: Array) -> None:
-    """Spare the next pass the rows that would be in the worse half of this working set."""
-    terms = dual.terms
-    terms.initial_cutoff = -np.inf
-    if len(scores) >= 3 * point.state.size:  # Else too few of them are off the face to tell.
-        total = 0.0
-        for score in scores:
-            total += min(score, 0.0)
-        rivals = 0.0 if terms.curvature else 2 * _rival_window(point, dual)
-        terms.initial_cutoff = total / len(scores) - rivals
+def _keep_nearest(rows: Rows, sets: WorkingSets, header: Record, count: int) -> None:
+    """Drop the worst rows until ``count`` are left. Of equal scores, the higher hash goes."""
+    members, scores = contents(sets, header)
+    while header.count > count:
+        last = worst = header.count - 1
+        for k in range(last):
+            has_higher_hash = rows.hashes[members[k]] > rows.hashes[members[worst]]
+            if scores[k] < scores[worst] or (scores[k] == scores[worst] and has_higher_hash):
+                worst = k
+        header.count, header.cutoff = last, scores[worst]
+        members[worst], scores[worst] = members[last], scores[last]

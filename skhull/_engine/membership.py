@@ -55,6 +55,7 @@ def separate(
     ``precision`` (d,) is the machine epsilon of each column, the coarser of the rows' and the
     queries'. By default it is that of their dtypes.
     """
+    hull.check_resolution()
     m, d = Q.shape
     test = _Test(hull, Q, _tolerance(hull, Q, tol, precision), resources, with_proofs)
     for part in blocks(m, 64 * d):
@@ -80,7 +81,7 @@ class _Retries(NamedTuple):
 
     queries: Array
     factors: Array  # (m, d)
-    is_set_aside: Array  # (m, d) Columns that stay in units of their range from now on.
+    is_set_aside: Array  # (m, d) Columns that are in units of their range for now.
 
 
 class _Test:
@@ -181,7 +182,10 @@ class _Test:
             self.weights.append((queries[inside], solution.weights[inside]))
 
         rest = np.flatnonzero(~is_outside & ~is_inside & ~solution.out_of_steps)
-        is_set_aside = is_set_aside | _blocking_columns(solution, rest)
+        # A column comes back if, with no hyperplane in sight, the weights miss in it.
+        is_missed = errors[rest] > self.tolerance.outer_margins(Q[rest])
+        is_missed &= solution.distances[rest, None] == 0
+        is_set_aside = (is_set_aside & ~is_missed) | _blocking_columns(solution, rest)
         factors = self.metrics.next(Q[rest], normals[rest], moments[rest], is_set_aside)
         return _Retries(queries[rest], factors, is_set_aside)
 
@@ -213,7 +217,7 @@ class _Metrics:
     def usual(self) -> Array:
         """Give the factors that suit a query at the medians."""
         margins = self.tolerance.margins(self.tolerance.medians)
-        return self._factors(np.maximum(self.tolerance.spreads, margins / self.share))
+        return self._factors(np.maximum(self.tolerance.units, margins / self.share))
 
     def next(self, Q: Array, normals: Array, moments: Array, is_set_aside: Array) -> Array:
         """Give the factors for queries whose last solve had these normals and `misses`.
@@ -223,7 +227,7 @@ class _Metrics:
         parts, each divided by its share of the reach along that normal. Choosing it is a step
         of C. Lawson's method for minimax approximation by weighted least squares (1961).
         """
-        axes, margins = self.share * self.tolerance.spreads, self.tolerance.margins(Q)
+        axes, margins = self.share * self.tolerance.units, self.tolerance.margins(Q)
         reaches = np.c_[lengths(normals * axes), np.abs(normals) * margins]
         with np.errstate(invalid="ignore"):  # With no normal, all parts get the least share.
             shares = reaches / reaches.sum(axis=1, keepdims=True)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .runtime.vectors import Array
+from .tolerances import SMALLEST_LOCALITY
 
 
 class Groups(NamedTuple):
@@ -41,6 +42,8 @@ class Problem:
     def __post_init__(self) -> None:
         if not (0 <= self.tol < 1 and 0 <= self.locality < 1):
             raise ValueError("tol and locality must be at least 0 and below 1.")
+        if self.locality < SMALLEST_LOCALITY:
+            object.__setattr__(self, "locality", 0.0)
         if self.n_neighbors is not None and self.n_neighbors < 1:
             raise ValueError("n_neighbors must be at least 1.")
         has_thresholds = self.thresholds is not None

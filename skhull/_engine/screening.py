@@ -19,7 +19,7 @@ from .runtime.batching import chunks, memory_budget
 from .runtime.threads import count_threads
 from .runtime.vectors import Array
 from .solve import solve
-from .tolerances import FLOAT32_UNDERFLOW, float32_error, float64_error
+from .tolerances import FLOAT32_UNDERFLOW, SHORTEST_LENGTH, float32_error, float64_error
 
 
 class Screen:
@@ -55,7 +55,7 @@ def gaps_from_mean(hull: Hull, Q: Array, queries: Array) -> Array:
             targets = (Q[queries[part]] - mean) * hull.scale
             lengths = np.sqrt(np.einsum("ij,ij->i", targets, targets))
             gaps = lengths - (edges @ targets.T).max(axis=0) / lengths
-            bounds[part] = gaps - 2 * float64_error(d) * (lengths + radius) - 2.0**-400
+            bounds[part] = gaps - 2 * float64_error(d) * (lengths + radius) - SHORTEST_LENGTH
     return bounds * hull.unit
 
 

@@ -1,11 +1,11 @@
 """Queries in, certified answers out: blocks of queries are solved in threads, and joined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from . import reference, tuning
-from .certificate import Accuracy, Claims, certify
+from .certificate import Accuracy, Claims, certify, certify_only_row
 from .data.hull import Hull
 from .loop import ColumnGeneration
 from .pricing.choose import choose_pricer
@@ -26,21 +26,22 @@ def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solut
         return Solution.at_rows(
             nothing, hull.table.shape, with_residuals=problem.with_residuals
         )
-    if problem.groups and hull.is_left_out(problem.groups).any():
+    hull.check_resolution()
+    if problem.groups and hull.is_emptied(problem.groups).any():
         raise ValueError("Leaving out a row or its group leaves no rows to project on.")
+    if not np.ptp(hull.table.box, axis=0).any():
+        resources.progress(m)
+        return certify_only_row(hull, Q[:], problem)
+    if (problem.n_neighbors or n) < n:  # The nearest rows must be exactly that.
+        problem = replace(problem, reproducible=True)
 
     is_brief = m * (n + 4096) * d <= tuning.BRIEF_WORK and min(n, d) <= tuning.BRIEF_SUPPORT
     n_threads = 1 if is_brief else count_threads(resources.n_jobs)
     job = _Job(_pricer(hull, m, problem, resources, n_threads), Q, problem, resources)
-    bytes_per_query = 48 * d + 64 * max(problem.n_neighbors or 0, 256)
-    largest = 4096 if d < 8 else 2048 if d < 256 else 1024
     if isinstance(hull.table, ShardedTable):
         # While one block is solved here, the workers price another.
         n_threads, is_brief = max(n_threads, 2), False
-        bytes_per_query += min(tuning.FETCHED_ROWS, 1 + n // min(m, largest) * n_threads) * (
-            d * hull.table.dtype.itemsize
-        )
-    parts = blocks(m, bytes_per_query, n_threads, largest)
+    parts = _blocks(hull, m, problem, n_threads)
 
     if not is_brief:
         solutions = map_in_threads(job.solve_block, parts, n_threads, job.report)
@@ -51,14 +52,24 @@ def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solut
     return solution
 
 
+def _blocks(hull: Hull, n_queries: int, problem: Problem, n_threads: int) -> list[slice]:
+    (n, d), table = hull.table.shape, hull.table
+    # Six vectors of float64, and two working sets with room for twice their size.
+    bytes_per_query = 48 * d + 64 * max(problem.n_neighbors or 0, tuning.USUAL_WORKING_SET)
+    largest = next(size for width, size in tuning.LARGEST_BLOCKS if d < width)
+    if isinstance(table, ShardedTable):  # A block fetches no row twice.
+        n_fetched = min(tuning.FETCHED_ROWS, 1 + n * n_threads // min(n_queries, largest))
+        bytes_per_query += n_fetched * d * table.dtype.itemsize
+    return blocks(n_queries, bytes_per_query, n_threads, largest)
+
+
 def _pricer(
     hull: Hull, n_queries: int, problem: Problem, resources: Resources, n_threads: int
 ) -> Pricer:
     groups = np.empty(0, np.intp)
     if problem.groups:
         groups = hull.priced_groups(problem.groups.of_rows)
-    is_ranked = problem.reproducible or (problem.n_neighbors or np.inf) < len(hull.distinct)
-    allows_heuristics = problem.solver == "auto" and not is_ranked
+    allows_heuristics = problem.solver == "auto" and not problem.reproducible
     workload = Workload(n_queries, groups, allows_heuristics, resources.device, n_threads)
     default = ShardPricer if isinstance(hull.table, ShardedTable) else choose_pricer
     return (resources.make_pricer or default)(hull, workload)
@@ -81,16 +92,15 @@ class _Job:
         most_columns = tuning.MOST_REPRODUCIBLE_UNSKETCHED
         if pricer.n_heuristic_passes:
             most_columns = tuning.MOST_REPRODUCIBLE_COLUMNS
-        is_narrow = queries.shape[1] <= most_columns
-        reproducible = problem.reproducible or (problem.most_local and is_narrow)
-        solution, has_rivals = self._generate_columns(pricer, queries, problem, reproducible)
-        if reproducible or not has_rivals.any():
+        if problem.most_local and queries.shape[1] <= most_columns:
+            problem = replace(problem, reproducible=True)
+        solution, owes_locality = self._generate_columns(pricer, queries, problem)
+        if problem.reproducible or not owes_locality.any():
             return solution
         # Unique weights are the same on any path. The others need the reproducible one.
-        again = np.flatnonzero(has_rivals)
-        second, _ = self._generate_columns(
-            pricer, queries[again], problem.of_queries(again), True
-        )
+        again = np.flatnonzero(owes_locality)
+        problem = replace(problem.of_queries(again), reproducible=True)
+        second, _ = self._generate_columns(pricer, queries[again], problem)
         order = np.arange(len(queries))
         order[again] = len(queries) + np.arange(len(again))
         return Solution.joined([solution, second], order)
@@ -99,14 +109,13 @@ class _Job:
         self.resources.progress(part.stop - part.start)
 
     def _generate_columns(
-        self, pricer: Pricer, queries: Array, problem: Problem, reproducible: bool
+        self, pricer: Pricer, queries: Array, problem: Problem
     ) -> tuple[Solution, Array]:
         """Give the solution, and which queries may have more local weights."""
         n, d = len(pricer.hull.distinct), queries.shape[1]
         default_steps = 2000 + 500 * min(n, d + 1) + 20 * n
         max_steps = min(int(self.resources.max_steps or default_steps), 2**62)
-        loop = ColumnGeneration(pricer, queries, problem, max_steps, reproducible=reproducible)
-        progress, points, _ = loop.run()
-        has_rivals, accuracy = progress["may_have_rivals"], Accuracy(float(problem.tol))
-        claims = Claims(points, progress["lower_bound"], has_rivals, accuracy, max_steps)
-        return certify(pricer, problem, claims), has_rivals
+        progress, points, _ = ColumnGeneration(pricer, queries, problem, max_steps).run()
+        owes_locality, accuracy = progress["owes_locality"], Accuracy(float(problem.tol))
+        claims = Claims(points, progress["lower_bound"], owes_locality, accuracy, max_steps)
+        return certify(pricer, problem, claims), owes_locality

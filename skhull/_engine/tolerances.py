@@ -13,6 +13,7 @@ EPS = 2.0**-52
 LARGEST_VALUE = 1e300
 FARTHEST_QUERY = 1e100  # In units of the hull, as are all lengths below.
 SHORTEST_LENGTH = 2.0**-400
+SMALLEST_SPREAD = SHORTEST_LENGTH / 2.0**-44  # Below this, typical rows would all be one.
 NARROWEST_WIDTH = 2.0**-340  # The least unit of a column, as a share of its range.
 
 
@@ -41,8 +42,9 @@ FLOAT32_WIDTH_SHARE, FLOAT32_WIDTH = 2.0**-40, 2.0**-60
 ZERO = 2.0**-44
 # and the residual that the final weights leave must be this short for a distance of 0.
 CERTIFIED_ZERO = 16 * ZERO
+WALK_ZERO = 4 * ZERO  # A walk that ends this near its point has reached it.
 # A residual is recomputed if it has passed through faces this many times as large as its own,
-# or if it is taken for 0, that many times. Each restart gains at least 13 digits.
+# or if it is taken for 0, that many times. A restart can gain up to 13 digits.
 STALE_EXTENT, STALE_ZERO_EXTENT, MOST_RESTARTS = 2.0**10, 8.0, 24
 # A row that moves a point by less than this share of the other rows' moves gets no weight.
 NEGLIGIBLE_MOVE = 16 * EPS
@@ -61,10 +63,12 @@ RELATIVE_GAP, ABSOLUTE_GAP = 1e-10, 1e-12
 CHOLESKY_PIVOT = 2.0**-12
 # QR calls an edge dependent below the first share, and gives it the second as its pivot.
 DEPENDENT_PIVOT, STAND_IN_PIVOT = 2 * EPS, 2.0**-100
+SMALLEST_LOCALITY = 2.0**-100  # A smaller penalty counts as none.
 
 # "Far rows". A hyperplane is tilted away from edges this many times its face's extent,
 # unless that would turn it by more than the second angle.
 FAR_EDGE, LARGEST_TILT = 2.0**10, 2.0**-34
+TILT_MARGIN = 4  # How far behind it they end up, in `float64_error` of |e| |v|.
 
 # "Ties". The symbolic perturbation of a cost, relative to the squared edges of a simplex,
 PERTURBATION = 2.0**-32
@@ -79,6 +83,7 @@ RIVAL_DISTANCE = 2.0**-30
 THIN_PIVOT = 2.0**-10
 # Distances to classes tie within these shares of themselves and of the typical coordinates.
 RELATIVE_TIE, ABSOLUTE_TIE = 1e-9, 1e-11
+SPARE_NEIGHBOURS = 8  # Fetched besides the nearest, in case scores collide even so.
 
 # "Spread". Deviations below this share of a column's peak can be noise, by its precision,
 FLOAT64_NOISE, FLOAT32_NOISE = 2.0**-44, 2.0**-19

@@ -1,4 +1,4 @@
-"""The constants on which only speed and memory rest. None can make an answer wrong.
+"""The constants on which only speed and memory rest. None can falsify a proof.
 
 Each group names the benchmark that shows its effect: ``python -m benchmarks.NAME``.
 """
@@ -9,7 +9,7 @@ FEWEST_THRESHOLD_SEEDS, MOST_THRESHOLD_SEEDS = 12, 64  # The same, if a crude pl
 USUAL_WORKING_SET, LARGEST_WORKING_SET = 192, 4096
 # Rows for each of the support: many more come near a sphere through it than near its plane.
 ROWS_PER_PLANE_VERTEX, ROWS_PER_SPHERE_VERTEX = 3, 8
-PATIENCE = 4  # After this many exact passes, working sets double with each.
+PATIENCE = 4  # After this many certified passes, working sets double with each.
 PASS_ENTRIES = 2**22  # The most places in all working sets of one pass.
 
 # The active set. `projection`, `shapes`
@@ -55,6 +55,8 @@ SMALL_CLASS = 256  # For these, the least solve costs far more than a plain prod
 # Threads and pieces of work. `footprint`
 BRIEF_WORK = 2**22  # Operations that take about as long as starting a thread,
 BRIEF_SUPPORT = 256  # if no support can be larger than this.
+# The most queries in a block, for rows of fewer columns than each first number.
+LARGEST_BLOCKS = (8, 4096), (256, 2048), (float("inf"), 1024)
 CHUNK_VALUES = 2**20  # The values in one temporary array.
 CALL_VALUES = 2**24  # The values in one call of a kernel that cannot be interrupted.
 

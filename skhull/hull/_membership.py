@@ -20,7 +20,7 @@ class HullMembership(BaseHullEstimator):
 
     A query is outside if a hyperplane separates it from every training row, and inside
     if convex weights on those rows rebuild it. The search stops at the first proof, so it
-    is quicker than measuring the distance. Verdicts do not depend on any column's unit.
+    is quicker than measuring the distance. Columns may have any units.
 
     Read more in the :ref:`user guide <membership>`.
 

@@ -49,7 +49,11 @@ class ClassHulls:
             part.table[part.members[:: 1 + len(part.members) // _MEAN_SAMPLE]]
             for part in self.parts
         )
-        return Hull(Table(np.array([rows.mean(axis=0, dtype=np.float64) for rows in samples])))
+        means = [rows.mean(axis=0, dtype=np.float64) for rows in samples]
+        # Measure them as the rows are measured, however close together they are.
+        table = Table(np.array(means))
+        table.box, table.columns = self.whole.table.box, self.whole.table.columns
+        return Hull(table)
 
     def score(
         self, Q: Array, problem: Problem, resources: Resources, *, nearest_only: bool
@@ -143,7 +147,7 @@ class ClassScores:
         hull = self.classes.parts[label]
         problem = replace(self.problem.of_queries(queries), thresholds=thresholds)
         if problem.groups:
-            has_rows = ~hull.is_left_out(problem.groups)
+            has_rows = ~hull.is_emptied(problem.groups)
             self.resources.progress(int(np.sum(~has_rows)))
             queries, problem = queries[has_rows], problem.of_queries(has_rows)
         if not len(queries):

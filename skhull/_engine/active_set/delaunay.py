@@ -21,11 +21,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.rows import Rows, read_edge, tie_breaker, write_edge
-from ..pricing.duals import Dual, direction_at, set_dual
+from ..pricing.duals import Dual, set_dual, set_initial_cutoff
 from ..pricing.scores import score_rows
 from ..runtime.jit import inlined, routine
 from ..runtime.vectors import Array, add, bring_forward, copy, dot, largest, norm
-from ..tolerances import COARSE_PERTURBATION, MOST_RESTARTS, PERTURBATION, WALK_OPTIMALITY
+from ..tolerances import (
+    COARSE_PERTURBATION,
+    MOST_RESTARTS,
+    PERTURBATION,
+    STALE_ZERO_EXTENT,
+    WALK_OPTIMALITY,
+    WALK_ZERO,
+)
 from ..tuning import SPHERE_OFFSET
 from .face import (
     Face,
@@ -43,7 +50,7 @@ from .wolfe import Goal
 
 
 class WalkScratch(NamedTuple):
-    trial: Point  # How far the walk has come. Its query is p, so its residual leads there.
+    trial: Point  # How far the walk has come. Its residual leads to p, not to the query.
     centre: Array  # (d,) The edge from the anchor to the sphere's centre.
     direction: Array  # (d,) In which that moves.
     candidates: Array  # (slots,) The working set, and then the support.
@@ -81,7 +88,7 @@ def place_first_sphere(
         push = SPHERE_OFFSET * edge_length / norm(point.residual)
     write_edge(rows, dual.origin, point.query, centre)
     add(centre, push - 1, point.residual)
-    set_dual(dual, dual.origin, centre, 1.0, rows.scale)
+    set_dual(dual, dual.origin, centre, 1.0)
     dual.terms.relative_tolerance = dual.terms.absolute_tolerance = 0.0
     dual.terms.initial_cutoff = -np.inf
 
@@ -96,10 +103,10 @@ def walk(
     dual: Dual,
     members: Array,
     goal: Goal,
-) -> Array:
+) -> bool:
     """Find the most local weights on a working set and the support, and their sphere.
 
-    Give the scores of those rows, or none if the walk failed and left the weights as they were.
+    Give False if the walk did not reach p, and has left the weights as they were.
     """
     state, terms, trial, centre = point.state, dual.terms, scratch.trial, scratch.centre
     candidates = scratch.candidates[: len(members) + state.size]
@@ -108,15 +115,14 @@ def walk(
     scores = scratch.scores[: len(candidates)]
     terms.perturbation = PERTURBATION * _typical_square(ruler, scratch, rows, point, dual)
     terms.relative_tolerance = terms.absolute_tolerance = 0.0
-    for k in range(len(centre)):
-        centre[k] = direction_at(dual, rows.scale, k)
+    copy(centre, dual.direction)
 
     # Shrink the sphere until it touches one row, and aim from there at p = q - r.
     score_rows(rows, dual, candidates, scores, False)
     copy(trial.query, point.query)
     move_to_row(trial, rows, candidates[largest(scores)], ruler)
     add(trial.residual, -1.0, point.residual)
-    trial.state.uses_qr = trial.state.is_inside = True
+    trial.state.uses_qr = True
     trial.state.extent, n_restarts = max(state.extent, norm(trial.residual)), 0
 
     while True:
@@ -133,23 +139,28 @@ def walk(
         if not face.head.has_anchor:
             continue
         # p itself is only known to the rounding of the faces that found it.
-        is_suspect = n_restarts < MOST_RESTARTS and trial.state.extent > 2 * state.extent
-        if not is_suspect or not refresh_residual(trial, rows, ruler, scratch.direction):
+        is_stale = n_restarts < MOST_RESTARTS and refresh_residual(
+            trial, rows, ruler, scratch.direction, STALE_ZERO_EXTENT, state.extent
+        )
+        if not is_stale:
             break
         add(trial.residual, -1.0, point.residual)
-        trial.state.extent, n_restarts = max(trial.state.extent, state.extent), n_restarts + 1
-    if not is_zero(norm(face.off_face) / 4, max(trial.state.extent, goal.spread)):
-        return scores[:0]
+        n_restarts += 1
+    if norm(face.off_face) > WALK_ZERO * max(trial.state.extent, goal.spread):
+        return False
 
     state.size = trial.state.size
     copy(point.support[: state.size], trial.support)
     copy(point.weights[: state.size], trial.weights)
-    set_dual(dual, face.origin, centre, 1.0, rows.scale)
+    set_dual(dual, face.origin, centre, 1.0)
     # What rounding has left inside this sphere is no reason to walk again.
     terms.relative_tolerance = WALK_OPTIMALITY
     score_rows(rows, dual, candidates, scores, False)
-    terms.absolute_tolerance = 2 * max(scores[largest(scores)], 0.0)
-    return scores
+    terms.absolute_tolerance = 2 * max(
+        scores[largest(scores)], 0.0
+    )  # Twice, to be clear of it.
+    set_initial_cutoff(terms, scores, state.size, 0.0)
+    return True
 
 
 @inlined
@@ -185,7 +196,8 @@ def _push_centre(
         add(scratch.centre, shortest, scratch.direction)
         add(slacks, -shortest, rates)
         state.steps += 1
-        append(face, entering)
+        if not append(face, entering):
+            return
         run_minor_cycles(face, 0.0)
         if not face.head.has_anchor:
             return

@@ -57,7 +57,7 @@ class Face(NamedTuple):
     target_products: Array  # e · t; for Cholesky only,
     gram: Array  # as is this.
     # The factor.
-    members: Array  # The slot of each column.
+    column_slots: Array
     weights: Array  # a
     factor: Array  # Rᵀ
     coordinates: Array  # y
@@ -86,7 +86,7 @@ def new_face(max_rank: int, n_gram_slots: int, n_slots: int, d: int) -> Face:
         squares=squares,
         target_products=target_products,
         gram=np.empty((n_gram_slots, n_gram_slots)),
-        members=np.empty(max_rank, np.intp),
+        column_slots=np.empty(max_rank, np.intp),
         weights=weights,
         factor=np.empty((max_rank, max_rank)),
         coordinates=coordinates,
@@ -147,11 +147,14 @@ def store(face: Face, point: Point) -> None:
     else:
         copy(point.residual, face.target)
         for i in range(rank):
-            add(point.residual, -face.weights[i], face.edges[face.members[i]])
+            add(point.residual, -face.weights[i], face.edges[face.column_slots[i]])
 
     rest = 1.0
     for i in range(rank):
-        point.support[i], point.weights[i] = face.slot_rows[face.members[i]], face.weights[i]
+        point.support[i], point.weights[i] = (
+            face.slot_rows[face.column_slots[i]],
+            face.weights[i],
+        )
         rest -= face.weights[i]
     point.support[rank], point.weights[rank] = head.anchor, rest
     point.state.size, point.state.uses_qr = rank + head.has_anchor, head.uses_qr
@@ -187,15 +190,15 @@ def unload(face: Face) -> None:
     rank, n_loaded, is_taken = face.head.rank, face.head.n_loaded, face.is_taken
     is_taken[:n_loaded] = False
     for i in range(rank):
-        is_taken[face.members[i]] = True
+        is_taken[face.column_slots[i]] = True
     free = 0
     for i in range(rank):
-        slot = face.members[i]
+        slot = face.column_slots[i]
         if slot < rank:
             continue
         while is_taken[free]:
             free += 1
-        is_taken[free], face.members[i] = True, free
+        is_taken[free], face.column_slots[i] = True, free
         face.slot_rows[free], face.squares[free] = face.slot_rows[slot], face.squares[slot]
         copy(face.edges[free], face.edges[slot])
         if not face.head.uses_qr:
@@ -208,8 +211,10 @@ def unload(face: Face) -> None:
 
 @routine
 def append(face: Face, slot: int) -> bool:
-    """Make a slot the last column, at weight 0. Give False if Cholesky refuses its pivot."""
+    """Make a slot the last column, at weight 0. Give False if that is refused."""
     stop_if_interrupted(face.interrupt)
+    if face.head.rank + 1 >= len(face.weights):  # Only if a dependent edge has failed to leave.
+        return False
     rank, length = face.head.rank, np.sqrt(face.squares[slot])
     column, is_full = face.factor[rank, :rank], rank >= len(face.origin)
     if face.head.uses_qr:
@@ -228,7 +233,7 @@ def append(face: Face, slot: int) -> bool:
         add(face.off_face, -face.coordinates[rank], unit)
     else:
         for i in range(rank):
-            column[i] = face.gram[slot, face.members[i]]
+            column[i] = face.gram[slot, face.column_slots[i]]
         solve_forward(face.factor, column)
         pivot = np.sqrt(face.squares[slot] - dot(column, column))  # Perhaps NaN.
         if is_full or not pivot > max(CHOLESKY_PIVOT * length, SHORTEST_LENGTH):
@@ -236,7 +241,7 @@ def append(face: Face, slot: int) -> bool:
         along = face.target_products[slot] - dot(column, face.coordinates)
         face.coordinates[rank] = along / pivot
     face.factor[rank, rank] = pivot
-    face.members[rank], face.weights[rank] = slot, 0.0
+    face.column_slots[rank], face.weights[rank] = slot, 0.0
     face.head.rank += 1
     return True
 
@@ -292,7 +297,7 @@ def _ratio_test(weights: Array, goals: Array) -> tuple[float, int]:
 @routine
 def has_kept(face: Face, slot: int) -> bool:
     """Tell whether the slot that entered last is still there, as in exact arithmetic it is."""
-    return face.head.rank > 0 and face.members[face.head.rank - 1] == slot
+    return face.head.rank > 0 and face.column_slots[face.head.rank - 1] == slot
 
 
 @routine
@@ -315,7 +320,7 @@ def extent(face: Face) -> float:
     """Give |t| + Σ aᵢ |eᵢ|, to which the rounding of the residual is proportional."""
     total = norm(face.target)
     for i in range(face.head.rank):
-        total += face.weights[i] * np.sqrt(face.squares[face.members[i]])
+        total += face.weights[i] * np.sqrt(face.squares[face.column_slots[i]])
     return total
 
 
@@ -327,7 +332,7 @@ def remove(face: Face, position: int) -> None:
     cosines, sines = face.rotations[0], face.rotations[1]
     for i in range(position, rank):
         # Shift the next column left, and apply the rotations so far.
-        face.members[i], face.weights[i] = face.members[i + 1], face.weights[i + 1]
+        face.column_slots[i], face.weights[i] = face.column_slots[i + 1], face.weights[i + 1]
         column = factor[i]
         copy(column[: i + 2], factor[i + 1])
         a = column[position]
@@ -351,7 +356,7 @@ def _write_circumcentre(face: Face) -> None:
     """Write c, the coordinates of the point that is equally far from all rows of the face."""
     centre = face.centre[: face.head.rank]
     for i in range(len(centre)):
-        centre[i] = face.squares[face.members[i]] / 2
+        centre[i] = face.squares[face.column_slots[i]] / 2
     solve_forward(face.factor, centre)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..data.rows import Rows, read_edge, read_row, write_edge
 from ..runtime.jit import inlined, routine
 from ..runtime.vectors import Array, Record, add, copy, dot, largest, norm
-from ..tolerances import NEGLIGIBLE_MOVE, SHORTEST_LENGTH, STALE_EXTENT, STALE_ZERO_EXTENT, ZERO
+from ..tolerances import NEGLIGIBLE_MOVE, SHORTEST_LENGTH, ZERO
 
 STATE = np.dtype(
     [
@@ -33,7 +33,7 @@ class Points(NamedTuple):
     queries: Array  # (m, d), in the user's units
     supports: Array  # (m, capacity)
     weights: Array  # (m, capacity)
-    residuals: Array  # (m, d), the edge from each point to its query
+    residuals: Array  # (m, d), the edge from each point to its query, to within rounding
 
 
 class Point(NamedTuple):
@@ -138,12 +138,17 @@ def measure(point: Point, rows: Rows, ruler: Ruler, residual: Array) -> tuple[fl
 
 
 @routine
-def refresh_residual(point: Point, rows: Rows, ruler: Ruler, fresh: Array) -> bool:
-    """Recompute a residual that carries the rounding of far larger faces. Tell if it did."""
-    state, extent = point.state, measure(point, rows, ruler, fresh)[0]
-    is_stale = state.extent > (STALE_ZERO_EXTENT if state.is_inside else STALE_EXTENT) * extent
+def refresh_residual(
+    point: Point, rows: Rows, ruler: Ruler, fresh: Array, ratio: float, least_extent: float
+) -> bool:
+    """Recompute a residual that has been through faces ``ratio`` times as large as its own.
+
+    Tell whether it had. Its own counts as having at least ``least_extent``.
+    """
+    extent = max(measure(point, rows, ruler, fresh)[0], least_extent)
+    is_stale = point.state.extent > ratio * extent
     if is_stale:
-        state.extent = extent
+        point.state.extent = extent
         copy(point.residual, fresh)
     return is_stale
 

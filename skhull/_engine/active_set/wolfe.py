@@ -20,6 +20,7 @@ wrong, since `certificate` judges that afresh.
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from ..certificate import dual_value, lower_bound
 from ..data.rows import Rows
@@ -33,7 +34,9 @@ from ..tolerances import (
     LARGEST_TILT,
     MOST_RESTARTS,
     STALE_EXTENT,
+    STALE_ZERO_EXTENT,
     THIN_PIVOT,
+    TILT_MARGIN,
     ZERO,
     float64_error,
 )
@@ -70,6 +73,12 @@ class WolfeScratch(NamedTuple):
     products: Array  # (slots,) v · e
 
 
+@register_jitable
+def most_entrants(support_size: int) -> int:
+    """Give how many rows are loaded beside a support at once."""
+    return max(BATCH_OF_ENTRANTS, support_size // 4)
+
+
 @inlined
 def descend(
     face: Face,
@@ -100,7 +109,7 @@ def descend(
                 n_entrants += score > 0
             if not n_entrants or _has_done_enough(state, dual, bound, goal, threshold):
                 return bound
-            n_entrants = min(n_entrants, max(BATCH_OF_ENTRANTS, state.size // 4))
+            n_entrants = min(n_entrants, most_entrants(state.size))
             bring_forward(scores, members, n_entrants)
 
         if not is_factored:
@@ -122,7 +131,8 @@ def descend(
         has_dual = is_factored = not must_switch
 
         is_suspect = n_restarts < MOST_RESTARTS and _may_carry_rounding(face, point)
-        if is_suspect and refresh_residual(point, rows, ruler, scratch.vector):
+        ratio = STALE_ZERO_EXTENT if state.is_inside else STALE_EXTENT
+        if is_suspect and refresh_residual(point, rows, ruler, scratch.vector, ratio, 0.0):
             has_dual, is_factored, n_restarts = False, False, n_restarts + 1
 
 
@@ -171,7 +181,11 @@ def _run_major_cycles(
 def _steepest_slot(
     face: Face, scratch: WolfeScratch, state: Record, tolerance: float, locality: float
 ) -> int:
-    """Give the slot with the largest violation for its length, or -1 if none violates."""
+    """Give the slot with the largest violation for its length, or -1 if none may enter.
+
+    With QR that is the test of `scores`, on the factor's own products. If rounding makes the
+    two disagree, the query stalls and its tolerance grows.
+    """
     products = scratch.products[: face.head.n_loaded]
     if face.head.uses_qr:
         write_direction(face, locality, scratch.direction)
@@ -183,7 +197,7 @@ def _steepest_slot(
         # that would swamp the distance.
         far, least_far_slope = (
             FAR_EDGE * extent(face),
-            8 * float64_error(len(face.target)) * length,
+            2 * TILT_MARGIN * float64_error(len(face.target)) * length,
         )
         for slot in range(len(products)):
             products[slot] = dot(scratch.direction, face.edges[slot])
@@ -193,7 +207,7 @@ def _steepest_slot(
         far, least_far_slope = np.inf, 0.0
         copy(products, face.target_products)
         for i in range(face.head.rank):
-            add(products, (locality - 1) * face.weights[i], face.gram[face.members[i]])
+            add(products, (locality - 1) * face.weights[i], face.gram[face.column_slots[i]])
 
     best, steepest = -1, least_slope
     for slot in range(len(products)):
@@ -227,7 +241,7 @@ def _update_dual(
     face_extent = extent(face)
     moment, longest, least_pivot = 0.0, 0.0, np.inf
     for i in range(face.head.rank):
-        square = face.squares[face.members[i]]
+        square = face.squares[face.column_slots[i]]
         moment, longest = moment + face.weights[i] * square, max(longest, np.sqrt(square))
         least_pivot = min(least_pivot, face.factor[i, i])
     state.extent = max(state.extent, face_extent)
@@ -236,7 +250,7 @@ def _update_dual(
     has_far_edge = not locality and longest > FAR_EDGE * face_extent
     if has_far_edge and face.head.uses_qr:
         _tilt(face, direction, FAR_EDGE * face_extent)
-    set_dual(dual, face.origin, direction, locality, rows.scale)
+    set_dual(dual, face.origin, direction, locality)
     terms.absolute_tolerance = _absolute_tolerance(terms.length)
     value, rounding = dual_value(direction, face.target, locality)
     state.dual_value = value - rounding
@@ -248,7 +262,7 @@ def _update_dual(
         objective = dot(point.residual, point.residual) + locality * (moment - dot(move, move))
         state.distance, state.is_inside = np.sqrt(max(objective, 0.0)), not objective > 0
     else:
-        copy(point.residual, direction)  # The same, but with QR exactly normal to the face.
+        copy(point.residual, direction)  # The same but for rounding, and the proof needs this.
         state.distance, state.is_inside = terms.length, is_zero(terms.length, state.extent)
     # At the best point of a face, the primal and dual values agree.
     return has_far_edge or abs(state.distance**2 - value) > terms.absolute_tolerance
@@ -263,9 +277,9 @@ def _tilt(face: Face, direction: Array, far: float) -> None:
     and 0 for the others, which is Q R⁻ᵀ of that. See "Far rows" in ``docs/numerics.rst``.
     """
     tilt, length = face.step[: face.head.rank], norm(direction)
-    margin = 4 * float64_error(len(direction))
+    margin = TILT_MARGIN * float64_error(len(direction))
     for i in range(len(tilt)):
-        edge_length = np.sqrt(face.squares[face.members[i]])
+        edge_length = np.sqrt(face.squares[face.column_slots[i]])
         tilt[i] = -margin * edge_length * length if edge_length > far else 0.0
     solve_forward(face.factor, tilt)
     if norm(tilt) <= LARGEST_TILT * length:

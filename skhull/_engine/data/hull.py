@@ -10,7 +10,7 @@ from scipy import sparse
 from ..problem import Groups, weight_matrix
 from ..runtime.threads import single_threaded_blas
 from ..runtime.vectors import Array
-from ..tolerances import FARTHEST_QUERY
+from ..tolerances import FARTHEST_QUERY, SMALLEST_SPREAD
 from .rows import Rows, as_rows
 from .table import BaseTable, Table
 
@@ -56,9 +56,10 @@ class Hull:
             self.representatives = members[first][inverse]
             self.distinct = np.sort(members[first])
         self._members = members
+        self._is_rescaled = factors is not None and bool((factors != 1).any())
         self.factors = np.ones(table.shape[1]) if factors is None else factors
         widest = ((table.box[1] - table.box[0]) * self.factors).max()
-        self.unit = float(power_of_two(widest or np.abs(table.box * self.factors).max()))
+        self.unit = float(power_of_two(widest))
         self.scale = self.factors / self.unit
 
     @property
@@ -85,11 +86,19 @@ class Hull:
         return Hull(self.table, self._members, factors)
 
     def cached(self, build: Callable[..., Index], *key: Hashable, **hints: Any) -> Index:
-        """Give ``build(self, *key, **hints)``, which is called once for each ``key``."""
+        """Give ``build(self, *key, **hints)``, which is kept for each ``key``."""
         if (build, key) not in self._indexes:
             with single_threaded_blas():
                 self._indexes[build, key] = build(self, *key, **hints)
         return self._indexes[build, key]
+
+    def check_resolution(self) -> None:
+        """Refuse rows whose typical distances would underflow beside the largest."""
+        if 0 < self.spread < SMALLEST_SPREAD and not self._is_rescaled:
+            raise ValueError(
+                f"X has values over {1 / SMALLEST_SPREAD:.0e} times the spread of its typical "
+                "rows, whose distances would underflow beside them. Replace those fill values."
+            )
 
     def as_queries(self, Q: Array) -> Array:
         """Give queries as kernels need them, unless their distances could overflow."""
@@ -110,7 +119,7 @@ class Hull:
         groups[self.representatives[is_stray]] = NEVER_LEFT_OUT
         return groups
 
-    def is_left_out(self, groups: Groups) -> Array:
+    def is_emptied(self, groups: Groups) -> Array:
         """Tell which queries leave out every member."""
         present = groups.of_rows[self.members]
         return (groups.of_queries == present[0]) & (present == present[0]).all()

@@ -28,7 +28,7 @@ from ..tolerances import (
     float32_error,
     float64_error,
 )
-from .duals import Duals, direction_at, dual_of
+from .duals import Duals, dual_of
 
 # The columns that follow the d coordinates.
 SQUARE, ERROR, N_EXTRA = -2, -1, 2
@@ -105,7 +105,7 @@ def _write_augmented_duals(
         curvature = dual.terms.curvature
         along = size = origin_square = p_square = 0.0
         for k in range(d):
-            o, v = (dual.origin[k] - frame.centre[k]) * scale[k], direction_at(dual, scale, k)
+            o, v = (dual.origin[k] - frame.centre[k]) * scale[k], dual.direction[k]
             p[k] = v + curvature * o
             along, size = along + v * o, size + abs(v * o)
             origin_square, p_square = origin_square + o * o, p_square + p[k] ** 2

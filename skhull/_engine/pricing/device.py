@@ -12,7 +12,7 @@ from ..tuning import DEVICE_SCORES
 from .augmented import ERROR, N_EXTRA, augmented_duals, augmented_rows
 from .duals import Duals
 from .products import ProductPricer
-from .protocol import Guarantee, WorkingSets, Workload, offer_bounds
+from .protocol import Guarantee, WorkingSets, Workload, offer_bounds, price_again
 
 Tensor = Any
 # TF32 and half precision round this to 1.
@@ -57,10 +57,7 @@ class DevicePricer(ProductPricer):
         harmless = headers["cutoff"]
         if sets.guarantee != Guarantee.RANKED:
             harmless = np.maximum(harmless, headers["best_score"])
-        if len(doubtful := np.flatnonzero(bounds[:, -1] > harmless)):
-            again = sets._replace(headers=empty_headers[doubtful])
-            super().price(duals, again)
-            headers[doubtful] = again.headers
+        price_again(super().price, duals, sets, empty_headers, bounds[:, -1] > harmless)
         headers["cutoff"] = np.maximum(headers["cutoff"], np.minimum(bounds[:, -1], harmless))
 
     def _highest(self, vectors: Array, terms: Array, count: int) -> tuple[Array, Array]:

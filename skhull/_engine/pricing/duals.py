@@ -1,7 +1,7 @@
 """The dual iterate of each query: the question that a pricing pass puts to the rows.
 
-It has an origin, a direction v and a curvature κ. The row at the end of the edge e from the
-origin has the *violation*, or negative reduced cost,
+It has an origin, a direction v and a curvature κ. A row's edge from the origin is
+``e = (row - origin) * hull.scale``, and its *violation*, or negative reduced cost, is
 
     v · e - κ |e|² / 2 + ε (h(anchor) - h(row)).
 
@@ -45,7 +45,7 @@ class Duals(NamedTuple):
 
     terms: Array  # (m,) of TERMS
     origins: Array  # (m, d), in the user's units
-    normals: Array  # (m, d), v times the scale, to multiply differences in those units
+    directions: Array  # (m, d), v
 
 
 class Dual(NamedTuple):
@@ -53,7 +53,7 @@ class Dual(NamedTuple):
 
     terms: Record
     origin: Array
-    normal: Array
+    direction: Array
 
 
 def neighbour_searches(queries: Array, groups: Array | None, tie_break: float) -> Duals:
@@ -68,26 +68,28 @@ def neighbour_searches(queries: Array, groups: Array | None, tie_break: float) -
 
 @inlined
 def dual_of(duals: Duals, i: int) -> Dual:
-    return Dual(duals.terms[i], duals.origins[i], duals.normals[i])
+    return Dual(duals.terms[i], duals.origins[i], duals.directions[i])
 
 
 @routine
-def set_dual(
-    dual: Dual, origin: Array, direction: Array, curvature: float, scale: Array
-) -> None:
+def set_dual(dual: Dual, origin: Array, direction: Array, curvature: float) -> None:
     terms = dual.terms
     terms.length, terms.curvature, terms.is_neighbour_search = norm(direction), curvature, False
     copy(dual.origin, origin)
-    for k in range(len(scale)):
-        dual.normal[k] = direction[k] * scale[k]
+    copy(dual.direction, direction)
 
 
 @routine
-def direction_at(dual: Dual, scale: Array, k: int) -> float:
-    """Give v[k]. It is 0 in a column that the metric ignores."""
-    return dual.normal[k] / scale[k] if scale[k] else 0.0
-
-
-@routine
-def is_left_out(terms: Record, groups: Array, j: int) -> bool:
+def leaves_out(terms: Record, groups: Array, j: int) -> bool:
     return terms.leaves_group_out and groups[j] == terms.group
+
+
+@routine
+def set_initial_cutoff(terms: Record, scores: Array, support_size: int, margin: float) -> None:
+    """Spare the next pass the rows that are more than a margin below these scores' mean."""
+    terms.initial_cutoff = -np.inf
+    if len(scores) >= 3 * support_size:  # Else too few of the rows are off the face to tell.
+        total = 0.0
+        for score in scores:
+            total += min(score, 0.0)
+        terms.initial_cutoff = total / len(scores) - margin

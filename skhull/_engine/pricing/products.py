@@ -33,6 +33,7 @@ from .protocol import (
     contents,
     new_working_sets,
     offer_score,
+    price_again,
     trim,
 )
 from .scores import score_rows
@@ -72,10 +73,8 @@ class ProductPricer(Pricer):
         self._sweep(duals, shortlists)
         _score_shortlists(self.rows, duals, shortlists, sets)
         # Where many rows tie, one that missed the shortlist could still belong in the set.
-        if len(doubtful := np.flatnonzero(shortlists.headers["cutoff"] > headers["cutoff"])):
-            again = sets._replace(headers=empty_headers[doubtful])
-            self._sweep(duals, again)
-            headers[doubtful] = again.headers
+        is_doubtful = shortlists.headers["cutoff"] > headers["cutoff"]
+        price_again(self._sweep, duals, sets, empty_headers, is_doubtful)
 
     def _sweep(self, duals: Duals, sets: WorkingSets) -> None:
         augmented = augmented_duals(self.hull, duals, sets.headers["query"])

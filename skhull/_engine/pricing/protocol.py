@@ -3,24 +3,38 @@
 A pass is given the dual iterates of a block and an empty *working set* for some of them. It
 must put into each the rows of highest score, as surely as the pass's `Guarantee` demands.
 
-A back end need not know how. It only has to bound violations from above, by any means:
+A back end need not know how. It only has to bound violations from above, by any means, and to
+hand the rows of ``hull.distinct`` with their bounds to `offer_bounds` (or, in a kernel, to
+`consider`). Those leave groups out, score a row in float64 wherever the guarantee needs it, and
+keep the bound on the largest violation from which `certificate` makes a lower bound.
 
-1. It hands every row to `offer_bounds` (or, in a kernel, to `consider`) with its bound.
-2. It may skip a row whose bound is at most the working set's ``cutoff``, which only rises.
+- Working set k belongs to the dual iterate ``sets.headers["query"][k]`` of the block.
+- Offer each row to a set once, in as many calls as you like. A row may be skipped if its bound
+  is at most the set's ``cutoff``, which only rises.
+- A bound must cover the violation of `duals`, the perturbation included, both exactly and as
+  `scores` rounds it. A loose bound costs time, never truth. A false one falsifies the proof.
+- Keep an index between calls with ``hull.cached``.
 
-Those two score a row in float64 wherever the guarantee needs it, and keep the bound on the
-largest violation from which `certificate` makes a lower bound. Loose bounds cost time, never
-truth, so this is a whole back end::
+Weights that are not unique may differ between back ends, unless the problem is reproducible.
+This is a whole back end::
 
-    class Exhaustive(Pricer):
+    class Float64Products(Pricer):
         def price(self, duals, sets):
-            rows = np.tile(self.hull.distinct, (len(sets.headers), 1))
-            offer_bounds(self.rows, duals, sets, rows, np.full(rows.shape, np.inf))
+            terms, origins, directions = (part[sets.headers["query"]] for part in duals)
+            indices = self.hull.distinct
+            edges = (self.hull.table[indices] - origins[:, None]) * self.hull.scale
+            along = edges * directions[:, None]
+            bend = terms["curvature"][:, None, None] * edges**2 / 2
+            rounding = 2 * float64_error(edges.shape[2]) * (np.abs(along) + bend)
+            bounds = (along - bend + rounding).sum(axis=2)
+            bounds += terms["anchor_perturbation"][:, None]
+            offer_bounds(self.rows, duals, sets, np.tile(indices, (len(terms), 1)), bounds)
 
-    solve(hull, Q, Problem(), Resources(make_pricer=Exhaustive))
+    solve(hull, Q, Problem(), Resources(make_pricer=Float64Products))
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
@@ -30,7 +44,7 @@ from ..data.hull import Hull
 from ..data.rows import Rows, tie_breaker
 from ..runtime.jit import inlined, kernel, routine
 from ..runtime.vectors import Array, Record, bring_forward
-from .duals import Dual, Duals, dual_of, is_left_out
+from .duals import Dual, Duals, dual_of, leaves_out
 from .scores import break_tie, score_rows
 
 
@@ -137,7 +151,8 @@ def consider(
     rows: Rows, dual: Dual, sets: WorkingSets, header: Record, j: int, bound: float
 ) -> None:
     """Let row j join a working set that is not full, if its violation can be high enough."""
-    if bound > header.cutoff and not is_left_out(dual.terms, sets.groups, j):
+    bound = np.inf if np.isnan(bound) else bound
+    if bound > header.cutoff and not leaves_out(dual.terms, sets.groups, j):
         place = header.start + header.count
         sets.rows[place], sets.scores[place] = j, bound
         if sets.guarantee == Guarantee.BOUNDED:
@@ -155,7 +170,7 @@ def consider(
 
 @inlined
 def offer_score(sets: WorkingSets, header: Record, j: int, score: float) -> None:
-    """Let a row that is already scored join a working set."""
+    """Let a scored row join a working set. The caller answers for groups and the bound."""
     if score > header.cutoff:
         place = header.start + header.count
         sets.rows[place], sets.scores[place] = j, score
@@ -178,6 +193,26 @@ def trim(sets: WorkingSets, header: Record, size: int) -> None:
         members, scores = contents(sets, header)
         bring_forward(scores, members, size)
         header.count, header.cutoff = size, scores[size - 1]
+
+
+def price_again(
+    price: Callable[[Duals, WorkingSets], None],
+    duals: Duals,
+    sets: WorkingSets,
+    empty_headers: Array,
+    is_doubtful: Array,
+) -> None:
+    """Fill some working sets afresh, from the headers that they had before the pass."""
+    if is_doubtful.any():
+        again = sets._replace(headers=empty_headers[is_doubtful])
+        price(duals, again)
+        sets.headers[is_doubtful] = again.headers
+
+
+@routine
+def has_entrant(header: Record) -> bool:
+    """Tell whether a pass found a row that may enter the support."""
+    return header.best_score > 0
 
 
 @kernel

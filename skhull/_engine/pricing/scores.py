@@ -2,7 +2,7 @@
 
 A row's *score* is its violation less the optimality tolerance, so a row may enter the support
 exactly if its score is positive. It is then lowered by a tiny share that depends on the row's
-hash. So no two rows tie, and the best k rows are the same in whatever order they are met.
+hash. So rows do not tie, and the best k rows are the same in whatever order they are met.
 See "Float64 scores" in ``docs/numerics.rst``.
 """
 
@@ -21,8 +21,8 @@ def score_rows(
     X: Array, rows: Rows, dual: Dual, indices: Array, scores: Array, needs_tight_bound: bool
 ) -> float:
     """Write the scores of some rows. Give a bound, at least 0, on their exact violations."""
-    terms, origin, normal = dual
-    d, ahead = len(origin), 1 + 1024 // rows.data.shape[1]
+    terms, origin, direction = dual
+    d, scale, ahead = len(origin), rows.scale, 1 + 1024 // rows.data.shape[1]
     # No column spans more than 1, so for any edge Σ |vₖ eₖ| ≤ |v| |e| ≤ |v| √d. Where that
     # is near enough for a hyperplane's tolerance and rounding, a row is read only once.
     crude, error = terms.length * np.sqrt(d), float64_error(d)
@@ -36,24 +36,25 @@ def score_rows(
             for byte in range(0, min(len(upcoming), 4096), 64):
                 prefetch(upcoming, byte)
         j = indices[position]
-        row, along = X[j], 0.0
-        if terms.length:
+        row, along, square, size = X[j], 0.0, 0.0, 0.0  # v · e, |e|² and Σ |vₖ eₖ|
+        if is_plane:
             for k in range(d):
-                along += (widen(row[k]) - origin[k]) * normal[k]
+                along += _edge(widen(row[k]), origin[k], scale[k]) * direction[k]
 
-        square, size = 0.0, 0.0  # |e|² and Σ |vₖ eₖ|, if they can matter.
         if terms.is_neighbour_search:
             for k in range(d):
-                square += _square(widen(row[k]) - origin[k], rows.scale[k])
-        elif not is_plane or along >= -error * crude:
-            size = crude
-            if not (crude_tolerance and crude_rounding):
-                size = 0.0
-                for k in range(d):
-                    difference = widen(row[k]) - origin[k]
-                    square += _square(difference, rows.scale[k])
-                    size += abs(difference * normal[k])
-            square = d if crude_tolerance else square
+                square += _edge(widen(row[k]), origin[k], scale[k]) ** 2
+        elif is_plane and along < -error * crude:
+            pass  # It is behind the hyperplane, whatever the rounding.
+        elif crude_tolerance and crude_rounding:
+            square, size = d, crude
+        else:
+            total = 0.0
+            for k in range(d):
+                edge = _edge(widen(row[k]), origin[k], scale[k])
+                term = edge * direction[k]
+                total, square, size = total + term, square + edge * edge, size + abs(term)
+            along, square = along if is_plane else total, d if crude_tolerance else square
         scores[position], ceiling = _score(terms, along, square, size, tie_breaker(rows, j), d)
         bound = max(bound, ceiling)
 
@@ -68,10 +69,9 @@ def score_rows(
 
 
 @routine
-def _square(difference: float, scale: float) -> float:
-    # In a routine of its own, as reordering these products could overflow.
-    edge = difference * scale
-    return edge * edge
+def _edge(value: float, origin: float, scale: float) -> float:
+    # In a routine of its own, since reordering it with the next product could overflow.
+    return (value - origin) * scale
 
 
 @routine

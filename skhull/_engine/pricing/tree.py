@@ -17,7 +17,7 @@ from ..runtime.jit import inlined, kernel, routine
 from ..runtime.vectors import Array, Record, bring_forward, copy
 from ..tolerances import float64_error
 from ..tuning import CALL_VALUES, LEAF_SIZE
-from .duals import Dual, Duals, direction_at, dual_of, is_left_out
+from .duals import Dual, Duals, dual_of, leaves_out
 from .protocol import Pricer, WorkingSets, Workload, offer_score
 from .scores import score_rows
 
@@ -134,15 +134,13 @@ def _include(box: Array, point: Array) -> None:
 @routine
 def box_bound(box: Array, scale: Array, dual: Dual) -> float:
     """Bound the violation, exact or as it is computed, of any point in a box."""
-    curvature, total, size = dual.terms.curvature, 0.0, 0.0
+    curvature, origin, total, size = dual.terms.curvature, dual.origin, 0.0, 0.0
     for k in range(len(scale)):
-        low, high = box[0, k] - dual.origin[k], box[1, k] - dual.origin[k]
-        if curvature:  # The top of a parabola, or the nearer end of the interval.
-            v = direction_at(dual, scale, k)
-            edge = min(max(v / curvature, low * scale[k]), high * scale[k])
-            along, bend = v * edge, curvature * edge * edge / 2
-        else:
-            along, bend = max(low * dual.normal[k], high * dual.normal[k]), 0.0
+        low, high = (box[0, k] - origin[k]) * scale[k], (box[1, k] - origin[k]) * scale[k]
+        v = dual.direction[k]
+        # The top of a parabola, or the nearer end of the interval; for a plane, its far end.
+        edge = min(max(v / curvature, low), high) if curvature else high if v > 0 else low
+        along, bend = v * edge, curvature * edge * edge / 2
         total, size = total + (along - bend), size + (abs(along) + bend)
     return total + 2 * float64_error(len(scale)) * size + dual.terms.anchor_perturbation
 
@@ -180,7 +178,7 @@ def _scan(
         count = 0
         for j in leaf[first : first + _ROWS_AT_ONCE]:
             scratch.rows[count] = j
-            count += not is_left_out(dual.terms, sets.groups, j)
+            count += not leaves_out(dual.terms, sets.groups, j)
         bound = score_rows(rows, dual, scratch.rows[:count], scratch.scores, True)
         header.violation_bound = max(header.violation_bound, bound)
         for k in range(count):

@@ -57,7 +57,7 @@ class Search:
         terms, scale = self.duals.terms, pricer.hull.scale
         terms["is_neighbour_search"][active], terms["curvature"][active] = False, 0
         terms["length"][active] = self.distances[active]
-        self.duals.normals[active] = self.points.residuals[active] * scale
+        self.duals.directions[active] = self.points.residuals[active]
         sets = self._make_pass(pricer, active, size)
         bounds = plane_bounds(self.points, self.duals, sets, scale)
         self.lower_bounds[active] = np.maximum(self.lower_bounds[active], bounds)
