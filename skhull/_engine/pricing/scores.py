@@ -29,7 +29,7 @@ def score_rows(
     is_plane = not terms.curvature
     crude_tolerance = is_plane and terms.relative_tolerance * crude < terms.absolute_tolerance
     crude_rounding = not needs_tight_bound or error * crude < CRUDE_BOUND_LOSS * terms.length**2
-    bound = 0.0
+    bound, first_scale = 0.0, scale[0]
     for position in range(len(indices)):
         if position + ahead < len(indices):
             upcoming = rows.data[indices[position + ahead]]
@@ -37,7 +37,10 @@ def score_rows(
                 prefetch(upcoming, byte)
         j = indices[position]
         row, along, square, size = X[j], 0.0, 0.0, 0.0  # v · e, |e|² and Σ |vₖ eₖ|
-        if is_plane:
+        if is_plane and rows.has_one_scale:  # The hottest loop of a scan, with one load less.
+            for k in range(d):
+                along += _edge(widen(row[k]), origin[k], first_scale) * direction[k]
+        elif is_plane:
             for k in range(d):
                 along += _edge(widen(row[k]), origin[k], scale[k]) * direction[k]
 
