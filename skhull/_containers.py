@@ -116,13 +116,13 @@ def _unwrap(data: Data, name: str) -> tuple[Data, float]:
         precision = torch.finfo(data.dtype).eps
         return (data if is_in_numpy else data.float()).numpy(force=True), precision
     if nw.dependencies.is_into_series(data):
-        return _unwrap(_read_series(nw.from_native(data, series_only=True)), name)
+        return _unwrap(read_series(nw.from_native(data, series_only=True)), name)
     if (table := as_table(data)) is not None and table.shape[1] == 1:
-        return _unwrap(_read_series(table[:, 0])[:, None], name)
+        return _unwrap(read_series(table[:, 0])[:, None], name)
     return data, _EXACT
 
 
-def _read_series(series: nw.Series[Any]) -> Array:
+def read_series(series: nw.Series[Any]) -> Array:
     values = series.to_numpy()
     if series.dtype == nw.Categorical and series.null_count():
         # PyArrow gives an arbitrary category for each of these.
@@ -172,7 +172,7 @@ def _read_alike(table: nw.DataFrame[Any], name: str) -> Array:
         return _as_numbers(values, name, table.columns)
     columns = []
     for series in map(table.get_column, table.columns):
-        if (values := _read_series(series)).ndim > 1:
+        if (values := read_series(series)).ndim > 1:
             raise ValueError(f"Column {series.name!r} of {name} holds arrays, not numbers.")
         columns.append(_as_numbers(values[:, None], name, [series.name]))
     return np.hstack(columns)
