@@ -1,41 +1,36 @@
-"""``HullOutlierDetector``: its false alarms, its rivals, and the columns that it blames.
+"""``HullOutlierDetector`` on images and embeddings: its false alarms, and its rivals.
 
-Run as ``python -m benchmarks.outliers [alarms] [novelty] [blame]``; by default all three.
-They take 10,000 images of each set. ``full_mnist`` times all 60,000, which takes LOF longest.
+Run as ``python -m benchmarks.outliers [alarms] [novelty]``; by default both. They take 10,000
+images of each set, and the sentences that ``benchmarks.sentences`` embeds. ``full_mnist``
+times all 60,000 images, which takes LOF longest.
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from functools import partial
 from time import perf_counter
 
 import numpy as np
 from sklearn import datasets
 from sklearn.covariance import LedoitWolf
-from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import StandardScaler, normalize
 
-from skhull import ConvexHullProjector, HullOutlierDetector
+from skhull import HullOutlierDetector
 
-from .datasets import Split, find, load
+from .datasets import Split, load
 from .timing import print_table
 
 N_IMAGES, N_TEST_IMAGES = 10_000, 2000
+FILES = {"MNIST": "mnist", "ResNet features": "cifar10_resnet64", "Sentences": "wordnet_minilm"}
 SMALL_TABLES = {
     "Wine": datasets.load_wine,
     "Iris": datasets.load_iris,
     "Breast cancer": datasets.load_breast_cancer,
 }
-
-
-def csv_tables() -> Iterator[tuple[str, np.ndarray]]:
-    """Give the standardised inputs of the tables that are in the data folder."""
-    for name in ("airfoil", "concrete"):
-        if path := find(f"{name}.csv"):
-            yield name.title(), scale(np.loadtxt(path, delimiter=",", skiprows=1)[:, :-1])
 
 
 def alarm_rates(X: np.ndarray, n_splits: int, groups=None, *, tell=True) -> np.ndarray:
@@ -57,7 +52,6 @@ def alarm_rows() -> Iterator[list[object]]:
         "MNIST": (load("mnist", flat=True).X_train[:N_IMAGES], 5),
         "Digits": (digits, 20),
         "Moons": (datasets.make_moons(1000, noise=0.1, random_state=0)[0], 20),
-        **{name: (X, 20) for name, X in csv_tables()},
         "Digits, every row twice": (np.repeat(digits, 2, axis=0), 20),
         "200 groups of 8, with groups": (grouped, 20, groups),
     }
@@ -71,6 +65,13 @@ def alarms() -> None:
     print("False alarms on fresh rows at a nominal 5%\n")
     print_table(["Data", "Splits", "Mean", "Least", "Greatest"], alarm_rows())
 
+    X, y, Q, _ = load("cifar10_resnet64")
+    detector, (held_out, fresh) = HullOutlierDetector(per_class=True), np.split(Q, [2000])
+    rates = [np.mean(detector.fit(X[:N_IMAGES], y[:N_IMAGES]).predict(fresh) == -1)]
+    rates.append(np.mean(detector.calibrate(held_out).predict(fresh) == -1))
+    print("The same per class, on features that a ResNet learnt from the training rows\n")
+    print_table(["fit", "calibrate"], [[f"{rate:.1%}" for rate in rates]])
+
 
 def hull(X, y, Q, **options):
     return -HullOutlierDetector(**options).fit(X, y).score_samples(Q)
@@ -80,22 +81,28 @@ def neighbors(X, y, Q, k):
     return NearestNeighbors(n_neighbors=k).fit(X).kneighbors(Q)[0][:, -1]
 
 
+def deep_neighbors(X, y, Q):
+    return neighbors(normalize(X), y, normalize(Q), k=min(50, len(X)))
+
+
 def mahalanobis(X, y, Q):
+    """Give the distance to the nearest class mean, in the covariance within the classes."""
+    classes = np.unique(y, return_inverse=True)[1]
+    means = np.array([X[classes == k].mean(axis=0) for k in range(classes.max() + 1)])
     # Shrunk, since the covariance of pixels is singular.
-    covariance = LedoitWolf().fit(X)
-    edges = Q - covariance.location_
-    return np.sum(edges @ covariance.precision_ * edges, axis=1)
+    precision = LedoitWolf().fit(X - means[classes]).precision_
+    return np.min([np.sum((Q - mean) @ precision * (Q - mean), axis=1) for mean in means], 0)
 
 
-OURS: dict[str, Callable] = {"Hull": hull, "Hull per class": partial(hull, per_class=True)}
-RIVALS: dict[str, Callable] = {
+METHODS: dict[str, Callable] = {
+    "Hull": hull,
     "1-NN": partial(neighbors, k=1),
-    "5-NN": partial(neighbors, k=5),
     "LOF": lambda X, y, Q: -LocalOutlierFactor(novelty=True).fit(X).score_samples(Q),
-    "Mahalanobis": mahalanobis,
-    "IsolationForest": lambda X, y, Q: -IsolationForest(random_state=0).fit(X).score_samples(Q),
+    "Deep kNN": deep_neighbors,
+    "Mahalanobis": lambda X, y, Q: mahalanobis(X, 0 * y, Q),
+    "Hull per class": partial(hull, per_class=True),
+    "Mahalanobis per class": mahalanobis,
 }
-METHODS = OURS | RIVALS
 Task = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -117,7 +124,7 @@ def halves(X: np.ndarray, y: np.ndarray, seed: int) -> Split:
 def novelty_tasks() -> Iterator[tuple[str, Iterator[Task]]]:
     """Hold out every class once: in five pairs if there are ten, and else one at a time."""
     pairs = np.random.default_rng(0).permutation(10).reshape(5, 2)
-    for name, file in (("MNIST", "mnist"), ("ResNet features", "cifar10_resnet64")):
+    for name, file in FILES.items():
         X, y, Q, z = load(file, flat=True)
         split = Split(X[:N_IMAGES], y[:N_IMAGES], Q[:N_TEST_IMAGES], z[:N_TEST_IMAGES])
         yield name, (hold_out(split, pair) for pair in pairs)
@@ -129,74 +136,35 @@ def novelty_tasks() -> Iterator[tuple[str, Iterator[Task]]]:
         yield name, (hold_out(s, c, standardise=True) for s in splits for c in np.unique(y))
 
 
-def measure(task: Task, names: Iterable[str] = METHODS) -> list[tuple[float, float]]:
-    """Give each method's AUROC, and its seconds to fit and score."""
+def aurocs(task: Task) -> list[float]:
     X, y, Q, is_novel = task
-    results = []
-    for name in names:
-        start = perf_counter()
-        scores = METHODS[name](X, y, Q)
-        elapsed = perf_counter() - start
-        results.append((roc_auc_score(is_novel, scores), elapsed))
-    return results
+    return [roc_auc_score(is_novel, method(X, y, Q)) for method in METHODS.values()]
 
 
 def novelty() -> None:
-    X, y = datasets.load_digits(return_X_y=True)
-    measure(hold_out(halves(X, y, 0), np.array([0])))  # compiles
-    results = {name: np.mean(list(map(measure, tasks)), 0) for name, tasks in novelty_tasks()}
-    aurocs = {name: result[:, 0] for name, result in results.items()}
-    aurocs["Mean"] = np.mean(list(aurocs.values()), axis=0)
+    results = {name: np.mean(list(map(aurocs, tasks)), 0) for name, tasks in novelty_tasks()}
+    results["Mean"] = np.mean(list(results.values()), axis=0)
     print("AUROC for held-out classes\n")
-    print_table(
-        ["Data", *METHODS], ([name, *(f"{x:.3f}" for x in row)] for name, row in aurocs.items())
-    )
-    print("Seconds to fit and score\n")
-    print_table(["Data", *METHODS], ([name, *row[:, 1]] for name, row in results.items()))
-    print("Losses\n")
-    print_table(["Data", "Method", "Beaten by"], losses(aurocs))
+    rows = ([name, *(f"{x:.4f}" for x in row)] for name, row in results.items())
+    print_table(["Data", *METHODS], rows)
 
 
 def full_mnist() -> None:
     X, y, Q, is_novel = hold_out(load("mnist", flat=True), np.array([8, 9]))
-    names = [*OURS, "LOF"]
-    measure((X[:1000], y[:1000], Q[:1000], is_novel[:1000]), names)  # compiles
-    results = zip(names, measure((X, y, Q, is_novel), names), strict=True)
+    methods = {name: METHODS[name] for name in ("Hull", "Hull per class", "LOF")}
+    methods["Hull, euclidean"] = partial(hull, metric="euclidean")
+
+    def measure(name: str) -> list[object]:
+        methods[name](X[:1000], y[:1000], Q[:1000])  # compiles
+        start, scores = perf_counter(), methods[name](X, y, Q)
+        return [name, perf_counter() - start, roc_auc_score(is_novel, scores)]
+
     print("All of MNIST, with 8 and 9 held out\n")
-    print_table(["Method", "AUROC", "Seconds"], ([name, *result] for name, result in results))
-
-
-def losses(aurocs: dict[str, np.ndarray]) -> Iterator[list[str]]:
-    for name, row in aurocs.items():
-        auroc = dict(zip(METHODS, row, strict=True))
-        for ours in OURS:
-            leads = {rival: auroc[rival] - auroc[ours] for rival in RIVALS}
-            if better := [f"{rival} (+{x:.4f})" for rival, x in leads.items() if x > 0]:
-                yield [name, ours, ", ".join(better)]
-
-
-def blame_rows() -> Iterator[list[object]]:
-    small = [(name, scale(loader().data)) for name, loader in SMALL_TABLES.items()]
-    for name, table in [*csv_tables(), *small]:
-        X, fresh = train_test_split(table, random_state=0)
-        detector, projector = HullOutlierDetector().fit(X), ConvexHullProjector().fit(X)
-        rng, rates = np.random.default_rng(0), []
-        for push in (3, 6):
-            Q, columns = rng.choice(fresh, 500), rng.integers(X.shape[1], size=500)
-            Q[np.arange(500), columns] += rng.choice([-push, push], 500)
-            blamed = [each[0] if each else -1 for each in detector.report(Q)["blame"]]
-            largest = np.abs(projector.project(Q).residuals).argmax(axis=1)
-            rates += [np.mean(blamed == columns), np.mean(largest == columns)]
-        yield [name, *(f"{rate:.1%}" for rate in rates)]
-
-
-def blame() -> None:
-    print("How often the column that was pushed out is named first\n")
-    header = [f"{how}, {push} sd" for push in (3, 6) for how in ("report", "Largest residual")]
-    print_table(["Data", *header], blame_rows())
+    print_table(["Method", "Seconds", "AUROC"], map(measure, methods))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (alarms, novelty, blame, full_mnist)}
-    for part in sys.argv[1:] or ["alarms", "novelty", "blame"]:
+    warnings.filterwarnings("ignore", "For .* the nearest other row")  # Groups are withheld.
+    parts = {part.__name__: part for part in (alarms, novelty, full_mnist)}
+    for part in sys.argv[1:] or ["alarms", "novelty"]:
         parts[part]()

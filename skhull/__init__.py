@@ -4,6 +4,7 @@ from ._pipeline import Pipeline
 from .features import TorchEmbedder, WaveletTransformer
 from .hull import (
     ConvexHullProjector,
+    HullAudit,
     HullDistanceClassifier,
     HullMembership,
     HullOutlierDetector,
@@ -34,6 +35,7 @@ __all__ = [
     "FarthestSamplesDisplay",
     "HilbertKernelClassifier",
     "HilbertKernelRegressor",
+    "HullAudit",
     "HullBoundaryDisplay",
     "HullDistanceClassifier",
     "HullDistanceDisplay",

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -16,6 +17,8 @@ from sklearn.utils.estimator_checks import (
 from benchmarks.outliers import alarm_rates
 from skhull import ConvexHullProjector, HullDistanceClassifier, HullOutlierDetector
 
+Euclidean = partial(HullOutlierDetector, metric="euclidean")
+pytestmark = pytest.mark.filterwarnings("ignore:For .* the nearest other row is next to it")
 few_rows = pytest.mark.filterwarnings("ignore:Too few to calibrate on")
 
 
@@ -24,7 +27,7 @@ few_rows = pytest.mark.filterwarnings("ignore:Too few to calibrate on")
     [
         HullOutlierDetector(),
         HullOutlierDetector(per_class=True, n_neighbors=5, false_alarm_rate=0.2),
-        HullOutlierDetector(n_neighbors=None, locality=0.0, random_state=None),
+        Euclidean(n_neighbors=None, locality=0.0, random_state=None),
     ]
 )
 def test_estimator_checks(estimator, check):
@@ -37,7 +40,7 @@ def test_column_names_are_checked():
 
 def test_scores_match_a_general_solver(rng):
     X, Q = rng.normal(size=(60, 4)), 1.5 * rng.normal(size=(6, 4))
-    scores = HullOutlierDetector(n_neighbors=10, locality=0.3).fit(X).score_samples(Q)
+    scores = Euclidean(n_neighbors=10, locality=0.3).fit(X).score_samples(Q)
     for query, score in zip(Q, scores, strict=True):
         edges = (X - query)[np.argsort(np.linalg.norm(X - query, axis=1))[:10]]
         best = minimize(
@@ -52,7 +55,7 @@ def test_scores_match_a_general_solver(rng):
 
 def test_without_locality_the_score_is_the_hull_distance(rng):
     X, Q = rng.normal(size=(100, 3)), 2 * rng.normal(size=(50, 3))
-    detector = HullOutlierDetector(n_neighbors=None, locality=0).fit(X)
+    detector = Euclidean(n_neighbors=None, locality=0).fit(X)
     expected = ConvexHullProjector().fit(X).score_samples(Q)
     assert_allclose(detector.score_samples(Q), expected)
     assert set(detector.p_values(Q)[expected == 0]) == {1}
@@ -63,7 +66,7 @@ def test_per_class_is_the_classifiers_least_distance(rng, n_neighbors):
     (X, y), Q = make_blobs(150, 5, centers=4, random_state=0), 5 * rng.normal(size=(60, 5))
     options = {"n_neighbors": n_neighbors, "locality": 0.1}
     distances = HullDistanceClassifier(**options).fit(X, y).transform(Q)
-    detector = HullOutlierDetector(per_class=True, **options).fit(X, y)
+    detector = Euclidean(per_class=True, **options).fit(X, y)
     assert_allclose(-detector.score_samples(Q), distances.min(axis=1))
 
 
@@ -78,7 +81,7 @@ def test_calibration_is_refitting_without_the_row(rng, per_class, grouped, n_nei
     copies = np.r_[:30, 3, 7, 7, 20]
     X, y, groups = X[copies], y[copies], groups[copies]
     y[-1] = 1 - y[-1]  # A duplicate with another label leaves too.
-    detector = HullOutlierDetector(per_class=per_class, n_neighbors=n_neighbors)
+    detector = Euclidean(per_class=per_class, n_neighbors=n_neighbors)
 
     expected = []
     for row in range(30):
@@ -113,7 +116,7 @@ def test_all_methods_agree_even_at_the_threshold(rng, n, rate):
 def test_rounding_does_not_break_ties(rng):
     # Each corner of a simplex is as far from the others as a missing corner is from all.
     corners = 0.1 * np.linalg.qr(rng.normal(size=(80, 80)))[0] + 0.3
-    detector = HullOutlierDetector(n_neighbors=8).fit(corners[:40])
+    detector = Euclidean(n_neighbors=8).fit(corners[:40])
     assert_array_equal(detector.p_values(corners[40:]), 1)
 
 
@@ -154,8 +157,8 @@ def test_per_class_finds_a_class_between_the_others(rng):
     X, y = make_blobs(400, centers=[[-8, 0], [8, 0]], random_state=0)
     Q, novel = np.vstack([X[:200] + 0.1, rng.normal(size=(50, 2))]), np.arange(250) >= 200
     options = {"n_neighbors": None, "locality": 0}
-    whole = HullOutlierDetector(**options).fit(X, y)
-    by_class = HullOutlierDetector(per_class=True, **options).fit(X, y)
+    whole = Euclidean(**options).fit(X, y)
+    by_class = Euclidean(per_class=True, **options).fit(X, y)
     assert roc_auc_score(novel, -whole.score_samples(Q)) < 0.6
     assert_array_equal(by_class.predict(Q[novel]), -1)
 
@@ -194,6 +197,11 @@ def test_too_few_groups_are_said_clearly(rng):
         ({"false_alarm_rate": 1}, {}, "false_alarm_rate"),
         ({"false_alarm_rate": np.nan}, {}, "false_alarm_rate"),
         ({"locality": 1}, {}, "locality"),
+        ({"metric": "cosine"}, {}, "metric"),
+        ({"categorical_features": "auto"}, {}, "categorical_features"),
+        ({"categorical_features": ["town"]}, {}, "town"),
+        ({"categorical_features": [True]}, {}, "mask of 1"),
+        ({"categorical_features": [0], "metric": "euclidean"}, {}, "needs metric"),
         ({"n_neighbors": 0}, {}, "n_neighbors"),
         ({"per_class": True}, {}, "requires y"),
         ({"per_class": True}, {"y": [0, 1]}, "inconsistent"),
@@ -227,7 +235,7 @@ def test_progress_bars_reach_their_end(rng, capsys):
     X, y = rng.normal(size=(30, 2)), np.arange(30) == 0
     HullOutlierDetector(per_class=True, verbose=True).fit(X, y).report([[0, 0], [9, 9]])
     bars = [line.split("\r")[-1] for line in capsys.readouterr().err.strip().split("\n")]
-    assert len(bars) == 4
+    assert len(bars) == 3
     assert all("100%" in bar for bar in bars)
 
 

@@ -15,7 +15,7 @@ TRIANGLE = [[0.0, 0.0], [4.0, 0.0], [0.0, 4.0]]
 
 
 def fit(X):
-    return HullOutlierDetector(false_alarm_rate=0.25).fit(X)
+    return HullOutlierDetector(false_alarm_rate=0.25, metric="euclidean").fit(X)
 
 
 def test_triangle():
@@ -26,7 +26,6 @@ def test_triangle():
     assert_allclose(report["distance"], [0, np.sqrt(2), 2])
     assert list(report["inside"]) == [True, False, False]
     assert list(report["out_of_range"]) == [[], [], ["y"]]
-    assert [each[:1] for each in report["blame"]][::2] == [[], ["y"]]
     assert list(report["support"]) == [["o", "east", "north"], ["east", "north"], ["o", "east"]]
     assert_allclose(report["weights"].sum(), [5 / 8, 2 / 8, 1 / 8, 5 / 8, 3 / 8, 3 / 4, 1 / 4])
 
@@ -34,7 +33,8 @@ def test_triangle():
 @pytest.mark.parametrize("per_class", [False, True])
 def test_it_agrees_with_the_other_estimators(rng, per_class):
     X, Q = rng.normal(size=(300, 4)), 1.5 * rng.normal(size=(100, 4))
-    detector = HullOutlierDetector(per_class=per_class, n_neighbors=8).fit(X, X[:, 0] > 0)
+    detector = HullOutlierDetector(metric="euclidean", per_class=per_class, n_neighbors=8)
+    detector.fit(X, X[:, 0] > 0)
     report, nearest = detector.report(Q), ConvexHullProjector().fit(X).project(Q)
     assert 10 < report["inside"].sum() < 90
     assert_array_equal(report["inside"], HullMembership().fit(X).contains(Q))
@@ -42,8 +42,8 @@ def test_it_agrees_with_the_other_estimators(rng, per_class):
     assert_allclose(report["distance"], nearest.distances)
     points = [row.weights @ X[row.support] for row in report.itertuples()]
     assert_allclose(points, nearest.points, atol=1e-12)
-    is_suspect = ~report["inside"] | (detector.predict(Q) == -1)
-    assert_array_equal(report["blame"].map(bool), is_suspect)
+    for is_flagged in (report["flagged"], report["blame"].map(bool), report["reason"] != ""):
+        assert_array_equal(is_flagged, detector.predict(Q) == -1)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,8 @@ def test_a_hole_inside_the_hull_is_flagged_and_blamed(rng):
     X[::2, 1] += 30
     row = HullOutlierDetector().fit(X).report([[0, 15, 0]]).iloc[0]
     assert row["inside"]
-    assert row["p_value"] < 0.01
+    assert row["flagged"]
+    assert row["reason"].startswith("column 1 is 15; training had nothing between 2.")
     assert row["blame"] == [1]
 
 
@@ -144,5 +145,6 @@ def test_a_column_that_is_pushed_out_is_named_first(rng, data_file, name):
     Q[np.arange(len(Q)), columns] += rng.choice([-4, 4], len(Q))
     before = Q.copy()
     blamed = HullOutlierDetector().fit(X).report(Q)["blame"].str[0]
-    assert np.mean(blamed == columns) >= 0.9
+    assert blamed.notna().mean() > 0.75
+    assert np.mean((blamed == columns)[blamed.notna()]) >= 0.9
     assert_array_equal(Q, before)

@@ -4,7 +4,7 @@ Auditing a regressor under shift
 
 A model of house prices meets a market with larger houses. Without seeing a price,
 :class:`~skhull.HullOutlierDetector` flags the houses on which the model errs several
-times as much, and blames their area. Before the shift, distance says little about error.
+times as much, and blames their area. Before the shift, the score says little about error.
 """
 
 import matplotlib.pyplot as plt
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder
 
 from skhull import HullErrorDisplay, HullOutlierDetector, Pipeline
 
@@ -40,37 +40,33 @@ X, y = market(1500, 160, "train")
 markets = {"Same market": market(400, 160, "same"), "Larger houses": market(400, 230, "new")}
 
 # %%
-# With pandas output, the names of rows and columns reach the detector.
+# The model needs its text encoded. The detector takes the table as it is.
 
-columns = make_column_transformer(
-    (StandardScaler(), ["area", "garden", "age"]),
-    (OneHotEncoder(sparse_output=False, handle_unknown="ignore"), ["district"]),
-    verbose_feature_names_out=False,
-).set_output(transform="pandas")
+columns = make_column_transformer((OneHotEncoder(), ["district"]), remainder="passthrough")
 model = Pipeline([columns, GradientBoostingRegressor(random_state=0)]).fit(X, y)
-audit = Pipeline([columns, HullOutlierDetector()]).fit(X)
+detector = HullOutlierDetector().fit(X)
 
 for name, (houses, prices) in markets.items():
-    flagged, errors = audit.predict(houses) == -1, abs(model.predict(houses) - prices)
-    print(
-        f"{name}: {flagged.mean():.0%} flagged, with a mean error of "
-        f"{errors[flagged].mean():.0f} against {errors[~flagged].mean():.0f} for the rest"
-    )
+    audit = detector.audit(houses, prices, model=model)
+    print(f"{name}: {audit}", end="\n\n")
 
 # %%
-# The report says why, and which training houses are the nearest evidence.
+# Each flagged house has a reason.
 
-report = audit.report(markets["Larger houses"][0]).query("p_value <= 0.05")
-print(report["blame"].str[0].value_counts().to_string(), end="\n\n")
-print(report.loc[report["distance"].idxmax()].drop("weights").to_string())
+print(*audit.rows.nsmallest(3, "p_value")["reason"], sep="\n")
 
 # %%
-# Where true prices are known, check that distance does predict error.
+# A notebook shows the audit as a page, and ``audit.to_html("audit.html")`` writes it.
+
+detector.audit(houses, prices, model=model)
+
+# %%
+# Where true prices are known, check that the score does predict error.
 
 fig = plt.figure(figsize=(9, 4), layout="constrained")
 axes = fig.subplots(1, 2, sharex=True, sharey=True)
 for ax, (name, (houses, prices)) in zip(axes, markets.items(), strict=True):
-    HullErrorDisplay.from_estimator(model, houses, prices, hull=audit, ax=ax)
-    ax.set_title(name)
+    HullErrorDisplay.from_estimator(model, houses, prices, hull=detector, ax=ax)
+    ax.set(title=name, xlabel="Evidence against the house")
     ax.label_outer()
 plt.show()

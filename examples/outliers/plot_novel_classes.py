@@ -20,6 +20,7 @@ from skhull import HullOutlierDetector, Pipeline, TorchEmbedder
 X, y = load_digits(return_X_y=True)
 X, Q, y, truth = train_test_split(np.float32(X / 16), y, test_size=0.4, random_state=0)
 X, y, is_novel = X[y < 7], y[y < 7], truth >= 7
+X, held_out, y, _ = train_test_split(X, y, test_size=0.25, random_state=0)
 
 torch.manual_seed(0)
 network = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 7))
@@ -30,29 +31,29 @@ for _ in range(100):
     optimiser.step()
 
 # %%
-# The network was trained on the rows that calibrate the detector, so they may look a
-# little more ordinary than new ones do. Check the false alarms on held-out samples.
+# The network fits its training rows better than new ones, so the threshold is taken from
+# rows that it has not seen.
 
 detector = Pipeline([TorchEmbedder(network, layer="1"), HullOutlierDetector(per_class=True)])
-distances = -detector.fit(X, y).score_samples(Q)
+evidence = -detector.fit(X, y).calibrate(held_out).score_samples(Q)
 flagged = detector.predict(Q) == -1
 print(f"Flagged: {flagged[~is_novel].mean():.1%} of known digits, ", end="")
 print(f"{flagged[is_novel].mean():.1%} of novel ones")
 
 confidence = network(torch.tensor(Q)).softmax(dim=1).amax(dim=1).numpy(force=True)
-scores = {"Hull distance": distances, "Softmax confidence": -confidence}
+scores = {"Hull": evidence, "Softmax confidence": -confidence}
 for name, score in scores.items():
     print(f"{name}: AUROC {roc_auc_score(is_novel, score):.3f}")
 
 # %%
-# The threshold comes from the training rows alone.
+# The threshold needs no novel digit.
 
 fig, (left, right) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
-bins = np.linspace(0, distances.max(), 40)
-left.hist(distances[~is_novel], bins, alpha=0.75, label="Known: 0 to 6")
-left.hist(distances[is_novel], bins, alpha=0.75, label="Novel: 7 to 9")
+bins = np.linspace(0, evidence.max(), 40)
+left.hist(evidence[~is_novel], bins, alpha=0.75, label="Known: 0 to 6")
+left.hist(evidence[is_novel], bins, alpha=0.75, label="Novel: 7 to 9")
 left.axvline(-detector[-1].offset_, color="black", linestyle="--", label="5% threshold")
-left.set(xlabel="Penalised distance to the nearest class", ylabel="Test digits")
+left.set(xlabel="Evidence against the nearest class", ylabel="Test digits")
 left.legend()
 for (name, score), colour in zip(scores.items(), ["C2", "C7"], strict=True):
     RocCurveDisplay.from_predictions(

@@ -1,6 +1,7 @@
 """Estimators that ask where a sample lies relative to the hull of the training rows."""
 
 from ._classifier import HullDistanceClassifier
+from ._detection.audit import HullAudit
 from ._membership import HullMembership
 from ._outliers import HullOutlierDetector
 from ._projector import ConvexHullProjector
@@ -8,6 +9,7 @@ from ._results import HullProjection, HullSeparation
 
 __all__ = [
     "ConvexHullProjector",
+    "HullAudit",
     "HullDistanceClassifier",
     "HullMembership",
     "HullOutlierDetector",

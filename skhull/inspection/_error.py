@@ -163,7 +163,7 @@ class HullErrorDisplay(BaseDisplay):
         hull : estimator
             A :class:`ConvexHullProjector` or :class:`HullOutlierDetector`, or a pipeline
             that ends in one, fitted on the training rows. The distance is minus its
-            ``score_samples``, which for the detector is local and penalised.
+            ``score_samples``, which for the detector is its evidence against a sample.
 
         error : {"absolute", "squared", "zero_one"}, default=None
             None is ``"zero_one"`` for a classifier, and otherwise ``"absolute"``.
