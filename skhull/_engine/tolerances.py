@@ -74,16 +74,18 @@ TILT_MARGIN = 4  # How far behind it they end up, in `float64_error` of |e| |v|.
 PERTURBATION = 2.0**-32
 # which is chosen again if the simplex shrinks until it is this coarse.
 COARSE_PERTURBATION = 2.0**-24
-# Scores are lowered by up to these shares, so that none tie: for the nearest rows that a
-# user asked for, and for all others. The last constant does the same for scores of 0.
-NEIGHBOUR_TIE_BREAK, TIE_BREAK, ZERO_TIE_BREAK = 2.0**-32, 2.0**-8, 2.0**-900
+# Scores are lowered by up to this share, so that none tie,
+TIE_BREAK = 2.0**-8
+# or by this one among the nearest rows that a user asked for. So little lets scores collide,
+# and some spare rows are fetched in case.
+NEIGHBOUR_TIE_BREAK, SPARE_NEIGHBOURS = 2.0**-32, 8
+ZERO_TIE_BREAK = 2.0**-900  # The same for scores of 0, as an amount.
 # Weights may not be unique if a row is this near the supporting hyperplane,
 RIVAL_DISTANCE = 2.0**-30
 # or if a pivot is this small beside the extent of the face.
 THIN_PIVOT = 2.0**-10
 # Distances to classes tie within these shares of themselves and of the typical coordinates.
 RELATIVE_TIE, ABSOLUTE_TIE = 1e-9, 1e-11
-SPARE_NEIGHBOURS = 8  # Fetched besides the nearest, in case scores collide even so.
 
 # "Spread". Deviations below this share of a column's peak can be noise, by its precision,
 FLOAT64_NOISE, FLOAT32_NOISE = 2.0**-44, 2.0**-19

@@ -201,7 +201,7 @@ def _push_centre(
         run_minor_cycles(face, 0.0)
         if not face.head.has_anchor:
             return
-        if not has_kept(face, entering):
+        if not has_kept(face, entering):  # Its rate was rounding. Ask more of the next.
             tolerance *= 2
 
 

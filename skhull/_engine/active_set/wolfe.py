@@ -120,16 +120,18 @@ def descend(
             load(face, rows, members[:n_entrants])
             has_stalled = not _run_major_cycles(face, scratch, state, dual.terms, goal)
             if has_stalled and face.head.uses_qr:
-                dual.terms.relative_tolerance *= 2
+                dual.terms.relative_tolerance *= 2  # Ask for less, so that the solve ends.
             if not face.head.has_anchor:
                 store(face, point)
                 factorise(face, rows, point, goal.locality)
 
         is_strained = _update_dual(face, scratch, rows, point, dual, goal.locality)
+        # If Cholesky stalled or was strained, factor the same face again, with QR.
         must_switch = (has_stalled or is_strained) and not face.head.uses_qr
         state.uses_qr |= must_switch
         has_dual = is_factored = not must_switch
 
+        # A residual that carries the rounding of far larger faces is recomputed and refactored.
         is_suspect = n_restarts < MOST_RESTARTS and _may_carry_rounding(face, point)
         ratio = STALE_ZERO_EXTENT if state.is_inside else STALE_EXTENT
         if is_suspect and refresh_residual(point, rows, ruler, scratch.vector, ratio, 0.0):
@@ -162,6 +164,7 @@ def _run_major_cycles(
 ) -> bool:
     """Let loaded rows enter until none violates. Give False if that made no progress."""
     has_moved = False
+    # Each loaded row can enter and leave a couple of times. More than that is suspect.
     stop = min(state.steps + 4 * face.head.n_loaded, goal.max_steps)
     while state.steps < stop:
         slot = _steepest_slot(face, scratch, state, terms.relative_tolerance, goal.locality)
@@ -195,10 +198,8 @@ def _steepest_slot(
         least_slope, least_violation = tolerance * length, _absolute_tolerance(length)
         # A far row on the hyperplane could only help by cancelling another, at a rounding
         # that would swamp the distance.
-        far, least_far_slope = (
-            FAR_EDGE * extent(face),
-            2 * TILT_MARGIN * float64_error(len(face.target)) * length,
-        )
+        far = FAR_EDGE * extent(face)
+        least_far_slope = 2 * TILT_MARGIN * float64_error(len(face.target)) * length
         for slot in range(len(products)):
             products[slot] = dot(scratch.direction, face.edges[slot])
     else:
