@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -44,6 +45,7 @@ def test_what_was_stored_gives_its_answers(name, monkeypatch):
                 check_is_fitted(model)
             check_is_fitted(model.fit(np.random.default_rng(0).random((40, 4)), [0, 1] * 20))
             continue
+        queries = pd.DataFrame(queries) if isinstance(queries, dict) else queries
         assert_same(getattr(model, method)(queries), answers)
         assert_same(getattr(pickle.loads(pickle.dumps(model)), method)(queries), answers)
 

@@ -387,16 +387,12 @@ class HullOutlierDetector(BaseHullEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = self.metric == "auto"
         return tags
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "metric" not in state:  # From before the detector read raw tables.
-            options = {"metric": "euclidean", "categorical_features": "from_dtype"}
-            state = state | options
-            if "_options" in state:
-                vars(state["_options"]).update(options)
-            if "n_features_in_" in state:
-                state["column_kinds_"] = Schema.of_numbers(state["n_features_in_"]).kinds
-                state |= {"levels_": {}, "row_groups_": None, "yardsticks_": np.c_[[0.0, 1.0]]}
-        super().__setstate__(state)
+    def _migrate(self) -> None:
+        self.metric, self.categorical_features = "euclidean", "from_dtype"
+        super()._migrate()
+        if self.__sklearn_is_fitted__():
+            self.column_kinds_, self.levels_ = Schema.of_numbers(self.n_features_in_).kinds, {}
+            self.row_groups_, self.yardsticks_ = None, np.c_[[0.0, 1.0]]
 
     def _check_options(self) -> None:
         check_real(self.false_alarm_rate, "false_alarm_rate", 0, 1, closed="neither")

@@ -48,6 +48,8 @@ def projectors():
 def memberships():
     for tol, dtype in [("auto", np.float64), ("auto", np.float32), (0.5, np.float64)]:
         yield from answers(skhull.HullMembership(tol=tol).fit(X.astype(dtype)), "contains")
+    mixed = frame.astype({"a": np.float32})
+    yield from answers(skhull.HullMembership().fit(mixed), "contains")
 
 
 def classifiers():
@@ -67,11 +69,38 @@ def detectors():
         ({"false_alarm_rate": 0.2, "n_neighbors": None, "locality": 0}, X, np.arange(60) // 2),
         ({}, frame, None),
     ]:
-        model = skhull.HullOutlierDetector(**options).fit(rows, labels, groups)
+        model = skhull.HullOutlierDetector(metric="euclidean", **options).fit(
+            rows, labels, groups
+        )
         yield from answers(model, "predict", "p_values", "decision_function")
     # Its scores keep to the options that were calibrated.
-    model = skhull.HullOutlierDetector().fit(X).set_params(n_neighbors=2, locality=0.5)
+    model = skhull.HullOutlierDetector(metric="euclidean").fit(X)
+    model.set_params(n_neighbors=2, locality=0.5)
     yield from answers(model, "p_values", "score_samples")
+
+
+def table_detectors():
+    """Only ranks are stored, since these scores pass through float32."""
+    table = {
+        "size": np.where(X[:, 0] > 1.5, np.nan, 1000 * X[:, 1]).tolist(),
+        "town": np.array(["Ames", "Boone", "Nevada"])[labels].tolist(),
+        "code": (np.arange(60) % 4).tolist(),
+        "sold": np.datetime64("2020-01-01") + rng.integers(400, size=60),
+        "flag": (X[:, 2] > 0).tolist(),
+    }
+    queries = {name: list(values[:6]) for name, values in table.items()}
+    queries["size"] = [np.nan, 1e6, 10.0, -500.0, 700.0, 0.0]
+    queries["town"][2] = "ames"
+    for options, groups in [
+        ({}, None),
+        ({"per_class": True, "categorical_features": ["code"]}, np.arange(60) // 2),
+    ]:
+        model = skhull.HullOutlierDetector(**options).fit(pd.DataFrame(table), labels, groups)
+        for method in ("p_values", "predict"):
+            yield model, method, queries, getattr(model, method)(pd.DataFrame(queries))
+    vectors = rng.normal(size=(128, 40)).astype(np.float32)
+    model = skhull.HullOutlierDetector().fit(vectors[:60]).calibrate(vectors[60:120])
+    yield from answers(model, "p_values", queries=vectors[120:])
 
 
 def interpolators():
@@ -83,8 +112,9 @@ def interpolators():
             model = skhull.SimplicialClassifier(outside=outside).fit(X, labels)
             yield from answers(model, "predict_proba", queries=queries)
     units = [1, 1000, 1, 0.001]
-    model = skhull.SimplicialRegressor().fit(X * units, targets[:, 0])
-    yield from answers(model, "predict", queries=Q * units)
+    for rescale in ("auto", True, False):
+        model = skhull.SimplicialRegressor(rescale=rescale).fit(X * units, targets[:, 0])
+        yield from answers(model, "predict", queries=Q * units)
     for model in [
         skhull.InterpolatingNeighborsRegressor(),
         skhull.InterpolatingNeighborsRegressor(n_neighbors=3, power=1.5),
@@ -140,7 +170,9 @@ def maps(folder):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir()
-    groups = [projectors, memberships, classifiers, detectors, interpolators, wavelets]
-    cases = {group.__name__: group() for group in [*groups, networks, pipelines, unfitted]}
+    groups = [projectors, memberships, classifiers, detectors, table_detectors, interpolators]
+    cases = {
+        group.__name__: group() for group in [*groups, wavelets, networks, pipelines, unfitted]
+    }
     for name, stored in (cases | {"maps": maps(folder)}).items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(list(stored), protocol=5))
