@@ -202,6 +202,7 @@ def test_shards_need_a_running_client(cluster, data):
         (HullMembership(), "predict"),
         (HullOutlierDetector(), "predict"),
         (HullOutlierDetector(), "p_values"),
+        (HullOutlierDetector(metric="euclidean"), "p_values"),
         (HullOutlierDetector(), "decision_function"),
         (HullDistanceClassifier(), "predict"),
         (HullDistanceClassifier(), "decision_function"),
@@ -310,3 +311,11 @@ def test_a_worker_may_die_between_rounds(client, data, monkeypatch):
     assert_same_projection(model.project(Q), ConvexHullProjector().fit(X).project(Q))
     client.wait_for_workers(2, timeout=30)
     assert killed[0] not in client.run(os.getpid).values()
+
+
+def test_the_detector_reads_a_dask_array_with_gaps(data):
+    X, Q = data[0], np.where(data[1] > 2, np.nan, data[1])
+    expected = HullOutlierDetector().fit(X).p_values(Q)
+    detector = HullOutlierDetector().fit(in_shards(X))
+    assert_array_equal(detector.p_values(in_shards(Q)).compute(), expected)
+    assert_array_equal(detector.report(in_shards(Q))["p_value"], expected)

@@ -17,7 +17,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skhull import ConvexHullProjector
+from skhull import ConvexHullProjector, HullOutlierDetector
 
 DOCS = Path(__file__).parents[1] / "docs"
 DIRECTIVE = ".. code-block:: python"
@@ -79,18 +79,15 @@ def networks_stand_ins(rng):
 @pytest.fixture
 def outliers_stand_ins(rng):
     houses = pd.DataFrame(rng.uniform(1, 100, (300, 3)), columns=["area", "garden", "age"])
-    numbers, prices = houses.to_numpy(), houses["area"] + rng.normal(size=300)
+    prices = houses["area"] + rng.normal(size=300)
     houses["district"] = rng.choice(["north", "south"], 300)
     without_district = FunctionTransformer(lambda table: table.drop(columns="district"))
     return StandIns(
         names={
-            "X_train": numbers[:200],
-            "X_new": numbers[200:],
-            "houses": houses[:200],
-            "new_houses": houses[200:],
+            "detector": HullOutlierDetector().fit(houses[:200]),
+            "new": houses[200:],
+            "prices": prices[200:],
             "model": make_pipeline(without_district, LinearRegression()).fit(houses, prices),
-            "X_test": houses[200:],
-            "y_test": prices[200:],
         },
         strings={},
     )

@@ -180,6 +180,8 @@ def _learn_column(column: Column) -> tuple[Kind, tuple[Any, ...], Array]:
 
 def _open(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples | list[Column]:
     """Check the shape and the names. Give plain numbers whole, and other data by column."""
+    if isinstance(X, Samples):
+        return X
     columns, checked = None, X
     if (table := as_table(X)) is not None:
         columns = _table_columns(table)
