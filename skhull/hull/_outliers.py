@@ -391,7 +391,8 @@ class HullOutlierDetector(BaseHullEstimator):
         self.metric, self.categorical_features = "euclidean", "from_dtype"
         super()._migrate()
         if self.__sklearn_is_fitted__():
-            self.column_kinds_, self.levels_ = Schema.of_numbers(self.n_features_in_).kinds, {}
+            schema = Schema.of_numbers(self.n_features_in_)
+            self.column_kinds_, self.levels_ = schema.kinds, schema.levels
             self.row_groups_, self.yardsticks_ = None, np.c_[[0.0, 1.0]]
 
     def _check_options(self) -> None:
