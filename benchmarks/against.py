@@ -63,7 +63,6 @@ WORKS: dict[str, Callable[[], Work]] = {
     "mnist weights": lambda: with_fit(*WEIGHTS, *real("mnist")),
     "mnist contains": lambda: with_fit(*CONTAINS, *real("mnist")),
     "mnist classes": lambda: with_fit(*CLASSES, *real("mnist")),
-    "mnist detector": lambda: with_fit("HullOutlierDetector", "p_values", *real("mnist", 2000)),
     "mnist one by one": lambda: one_by_one(*real("mnist", 50)),
     "cifar10": lambda: with_fit(*DISTANCES, *real("cifar10", 2000)),
     "cifar10 contains": lambda: with_fit(*CONTAINS, *real("cifar10", 2000)),
