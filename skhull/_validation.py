@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from ._containers import Precision, as_table, is_missing, read_array, read_numbers
+from ._engine import Groups
 from ._maps import not_in_place, oversized_map
 from ._typing import Array, Data
 
@@ -97,13 +98,13 @@ def check_groups(groups: Data, n_rows: int) -> Array:
     return np.unique(groups, return_inverse=True)[1]
 
 
-def groups_to_leave_out(groups: Data, n_rows: int) -> Array:
+def groups_to_leave_out(groups: Data, n_rows: int) -> Groups:
     """As `check_groups`, where each group is to be measured against the others."""
     groups = check_groups(groups, n_rows)
     if not groups.any():
         found = "X has only 1 sample" if n_rows == 1 else "groups has only one label"
         raise ValueError(f"{found}, so leaving it out leaves no rows to project on.")
-    return groups
+    return Groups(groups, groups)
 
 
 def refuse_groups(groups: Data) -> None:

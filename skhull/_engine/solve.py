@@ -114,7 +114,7 @@ class _Job:
         """Give the solution, and which queries may have more local weights."""
         n, d = len(pricer.hull.distinct), queries.shape[1]
         default_steps = 2000 + 500 * min(n, d + 1) + 20 * n
-        max_steps = min(int(self.resources.max_steps or default_steps), 2**62)
+        max_steps = self.resources.max_steps or default_steps
         progress, points, _ = ColumnGeneration(pricer, queries, problem, max_steps).run()
         owes_locality, accuracy = progress["owes_locality"], Accuracy(float(problem.tol))
         claims = Claims(points, progress["lower_bound"], owes_locality, accuracy, max_steps)

@@ -241,8 +241,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         if not self.leave_one_out:
             refuse_groups(groups)
             return self._distances(rows)
-        numbers = groups_to_leave_out(groups, len(rows))
-        distances = self._distances(rows, Groups(numbers, numbers))
+        distances = self._distances(rows, groups_to_leave_out(groups, len(rows)))
         remains = np.isfinite(distances)
         farthest = distances.max(axis=1, where=remains, initial=0, keepdims=True)
         return np.where(remains, distances, farthest)

@@ -191,8 +191,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             raise ValueError("groups label training rows to leave out, so pass no X with them.")
         if X is not None:
             return self._project(X)
-        numbers = groups_to_leave_out(groups, len(self.rows_))
-        left_out = Groups(numbers, numbers)
+        left_out = groups_to_leave_out(groups, len(self.rows_))
         solution = self._solve(self.rows_, _OUTPUTS, left_out)
         return HullProjection._from_solution(solution, self._hull, self.rows_, left_out)
 
@@ -241,8 +240,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         """
         rows, outputs = self.fit(X).rows_, self._outputs
         if self.leave_one_out:
-            numbers = groups_to_leave_out(groups, len(rows))
-            left_out = Groups(numbers, numbers)
+            left_out = groups_to_leave_out(groups, len(rows))
             return self._features(self._solve(rows, outputs, left_out), rows, left_out)
         refuse_groups(groups)
         own_rows, with_residuals = self._hull.representatives, "residual" in outputs

@@ -1,7 +1,7 @@
 """A table whose rows stay on a cluster. This process keeps two numbers for each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -38,11 +38,9 @@ class ShardedTable(BaseTable):
         rows, positions = np.unique(within, return_inverse=True)
         self.representatives = self._first_copies(rows)[positions]
 
-        parts = np.split(self.distinct, np.searchsorted(self.distinct, self.firsts[1:-1]))
         self.shards = [
-            client.submit(worker.Shard, chunk, first, part - first, self.box, self.columns)
-            for chunk, first, part in zip(chunks, self.firsts.tolist(), parts, strict=False)
-            if len(part)
+            client.submit(worker.Shard, chunk, first, positions, self.box, self.columns)
+            for chunk, first, positions in self._by_chunk(self.distinct)
         ]
         client.gather(client.map(len, self.shards))  # Waits for them, and raises their errors.
 
@@ -52,11 +50,9 @@ class ShardedTable(BaseTable):
         numbers, places = np.unique(indices, return_inverse=True)
         if numbers.dtype.kind not in "iu" or np.any((numbers < 0) | (numbers >= len(self))):
             raise IndexError(f"Rows on a cluster are fetched by numbers below {len(self)}.")
-        parts = np.split(numbers, np.searchsorted(numbers, self.firsts[1:-1]))
         futures = [
-            self._submit(worker.take, chunk, part - first)
-            for chunk, first, part in zip(self.chunks, self.firsts, parts, strict=False)
-            if len(part)
+            self._submit(worker.take, chunk, positions)
+            for chunk, _, positions in self._by_chunk(numbers)
         ]
         nothing = np.empty((0, self.shape[1]), self.dtype)
         rows = np.concatenate([nothing, *self.client.gather(futures)])
@@ -92,6 +88,15 @@ class ShardedTable(BaseTable):
             for k in range(step)
         ]
         return self.client.gather(futures)
+
+    def _by_chunk(self, numbers: Array) -> Iterator[tuple[Any, int, Array]]:
+        """Give each chunk that holds any of some sorted rows, its start, and their places."""
+        parts = np.split(numbers, np.searchsorted(numbers, self.firsts[1:-1]))
+        for chunk, first, part in zip(
+            self.chunks, self.firsts[:-1].tolist(), parts, strict=True
+        ):
+            if len(part):
+                yield chunk, first, part - first
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         import dask
