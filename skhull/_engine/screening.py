@@ -12,7 +12,7 @@ import numpy as np
 from . import tuning
 from .data.hull import Hull
 from .data.table import Table
-from .pricing.augmented import frame_of
+from .pricing.augmented import N_EXTRA, SQUARE, frame_of
 from .pricing.sketch import Sketch, principal_sketch
 from .problem import Problem, Resources
 from .runtime.batching import chunks, memory_budget
@@ -66,15 +66,15 @@ class Components:
         assert sketch.projection is not None
         d = len(hull.scale)
         self.centre, self.scale = hull.cached(frame_of).centre, hull.scale
-        self.unit, self.basis = hull.unit, sketch.projection[:d, :-1].astype(np.float64)
+        self.unit, self.basis = hull.unit, sketch.projection[:d, :-N_EXTRA].astype(np.float64)
         positions = np.searchsorted(hull.distinct, hull.representatives)
-        whole = Hull(Table(sketch.vectors[positions, :-1]))
+        whole = Hull(Table(sketch.vectors[positions, :-N_EXTRA]))
         self.parts = [whole.part(part.members) for part in parts]
 
         # Float32 has left the basis a little off orthonormal, and has moved each row by a
-        # share of its radius, which the sketch's last column gives.
+        # share of its radius, which the sketch's squares give.
         share = float32_error(d) * np.sqrt(self.basis.shape[1])
-        square = -2 * float(sketch.vectors[:, -1].min()) + d * FLOAT32_UNDERFLOW
+        square = -2 * float(sketch.vectors[:, SQUARE].min()) + d * FLOAT32_UNDERFLOW
         self.stretch = np.linalg.norm(self.basis, 2) + share
         self.shift = share * np.sqrt(square) / (1 - float32_error(d))
 

@@ -38,6 +38,10 @@ FLOAT32_UNDERFLOW = 2.0**-120
 # The least scale of a column in that bound: as a share of its range, and as a length.
 FLOAT32_WIDTH_SHARE, FLOAT32_WIDTH = 2.0**-40, 2.0**-60
 
+# "Integer bounds". It covers the few float32 roundings on the way to a bound, whatever d is.
+QUANTISING_ERROR = 2.0**-20
+MOST_BYTE_COLUMNS = 2**16  # So many products of 255 and 127 fit in 32 bits.
+
 # "Zero". A residual this much shorter than the extent of its face ends a solve as inside,
 ZERO = 2.0**-44
 # and the residual that the final weights leave must be this short for a distance of 0.

@@ -40,11 +40,18 @@ TILE_SCORES, TILE_QUERIES = 2**16, 256
 SHORTLIST_SHARE, SHORTLIST_EXTRA = 16, 4  # Ranking k rows first lists k + k / 16 + 4.
 DEVICE_SCORES = 2**26  # `device`
 
+# Products of bytes. `projection`
+FEWEST_BYTE_COLUMNS, FEWEST_BYTE_ROWS = 32, 1024
+FEW_BYTE_QUERIES = 6  # These do not repay a panel.
+STRIP_TILES = 16
+DOUBT_PER_COLUMN = 16  # Rows in doubt: at most about this times d over the largest byte.
+
 # Sketches. `projection`
 MOST_HEURISTIC_PASSES = 6
 FEW_STEPS = 4  # A query that took no more has had what heuristic passes can give it.
 MOST_SHELL_COLUMNS, SHELL_SHARE, SMALLEST_SHELL = 24, 16, 1024
 FEWEST_SKETCHED_ROWS = 4096
+COLUMNS_PER_COMPONENT, FEWEST_BYTE_COMPONENTS, FEWEST_BYTE_SKETCHED_ROWS = 8, 32, 8192
 BASIS_SAMPLE, BASIS_ITERATIONS = 2048, 2
 LEAST_EXPLAINED_VARIANCE = 0.6
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..problem import Groups, weight_matrix
+from ..runtime.batching import memory_budget
 from ..runtime.threads import single_threaded_blas
 from ..runtime.vectors import Array
 from ..tolerances import FARTHEST_QUERY, SMALLEST_SPREAD
@@ -91,6 +92,10 @@ class Hull:
             with single_threaded_blas():
                 self._indexes[build, key] = build(self, *key, **hints)
         return self._indexes[build, key]
+
+    def memory_share(self) -> int:
+        """Give the bytes that one index may take: these rows' share of the budget."""
+        return memory_budget() * len(self.distinct) // len(self.table)
 
     def check_resolution(self) -> None:
         """Refuse rows whose typical distances would underflow beside the largest."""

@@ -2,11 +2,13 @@
 
 from .. import tuning
 from ..data.hull import Hull
-from ..tolerances import LARGEST_FLOAT32_ERROR, float32_error
+from ..tolerances import LARGEST_FLOAT32_ERROR, MOST_BYTE_COLUMNS, float32_error
+from .byte_sweep import HAS_BYTE_PRODUCT
 from .device import DevicePricer
+from .integers import IntegerPricer
 from .products import ProductPricer
 from .protocol import Pricer, Workload
-from .sketch import SketchPricer, sketch_of
+from .sketch import SketchPricer, byte_sketch_of, sketch_of
 from .tree import ScanPricer, TreePricer
 
 
@@ -23,8 +25,11 @@ def choose_pricer(hull: Hull, workload: Workload) -> Pricer:
     is_dense = d <= tuning.MOST_TREE_COLUMNS and n >= 4 ** (d + 1)
     if is_dense and workload.n_queries >= tuning.MANY_QUERIES:
         return TreePricer(hull, workload)
-    if workload.allows_heuristics:
-        sketch = hull.cached(sketch_of, n_threads=workload.n_threads)
-        if sketch is not None:
-            return SketchPricer(hull, workload, sketch)
-    return ProductPricer(hull, workload)
+    is_large = tuning.FEWEST_BYTE_COLUMNS <= d <= MOST_BYTE_COLUMNS and n >= tuning.FEWEST_BYTE_ROWS
+    uses_bytes = HAS_BYTE_PRODUCT and is_large
+    exact = (IntegerPricer if uses_bytes else ProductPricer)(hull, workload)
+    if not workload.allows_heuristics:
+        return exact
+    make_sketch = byte_sketch_of if uses_bytes else sketch_of
+    sketch = hull.cached(make_sketch, n_threads=workload.n_threads)
+    return exact if sketch is None else SketchPricer(exact, sketch)

@@ -12,8 +12,8 @@ from ..data.hull import Hull
 from ..data.rows import Rows
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.intrinsics import LANES, above, lowest_bit
-from ..runtime.jit import inlined, kernel, routine
-from ..runtime.vectors import Array, Record, multiply
+from ..runtime.jit import inlined, kernel
+from ..runtime.vectors import Array, Record, multiply, round_down
 from ..tuning import (
     FEW_QUERIES,
     SHORTLIST_EXTRA,
@@ -31,6 +31,7 @@ from .protocol import (
     Workload,
     consider,
     contents,
+    interim_size,
     new_working_sets,
     offer_score,
     price_again,
@@ -149,23 +150,9 @@ def _sweep(
             multiply(augmented.vectors[first:last], tile, tiling.products)
             for k in range(first, last):
                 header, products = sets.headers[k], tiling.products[(k - first) * len(tile) :]
-                size = _interim_size(sets.guarantee, duals, header, stop / n)
+                size = interim_size(sets.guarantee, duals.terms[header.query], header, stop / n)
                 gain, shift = augmented.gains[k], augmented.shifts[k]
                 _select(rows, duals, sets, header, size, indices, products, gain, shift)
-
-
-@routine
-def _interim_size(guarantee: int, duals: Duals, header: Record, share_seen: float) -> int:
-    """Give how many rows to keep for now.
-
-    Few of the best rows so far will stay so. Where no proof needs the very best, keeping
-    twice their share of the working set spares most of the sorting.
-    """
-    proves_nothing = guarantee == Guarantee.HEURISTIC or (
-        guarantee == Guarantee.CERTIFIED and duals.terms[header.query].is_neighbour_search
-    )
-    share = 16 + int(2 * header.size * share_seen)
-    return min(share, header.size) if proves_nothing else header.size
 
 
 @inlined
@@ -181,7 +168,7 @@ def _select(
     shift: float,
 ) -> None:
     """Offer one working set the rows of a tile whose products can reach its cutoff."""
-    dual, least = dual_of(duals, header.query), _round_down((header.cutoff - shift) / gain)
+    dual, least = dual_of(duals, header.query), round_down((header.cutoff - shift) / gain)
     for chunk in range(0, len(indices), LANES):
         hits = above(products, chunk, least)
         while hits:
@@ -191,10 +178,4 @@ def _select(
                 consider(rows, dual, sets, header, indices[k], products[k] * gain + shift)
                 if header.count >= 2 * size:
                     trim(sets, header, size)
-                    least = _round_down((header.cutoff - shift) / gain)
-
-
-@routine
-def _round_down(value: float) -> np.float32:
-    """Give a float32 below a value, even where it would underflow."""
-    return np.float32(value - abs(value) * 2.0**-22 - 2.0**-125)
+                    least = round_down((header.cutoff - shift) / gain)

@@ -195,6 +195,20 @@ def trim(sets: WorkingSets, header: Record, size: int) -> None:
         header.count, header.cutoff = size, scores[size - 1]
 
 
+@routine
+def interim_size(guarantee: int, terms: Record, header: Record, share_seen: float) -> int:
+    """Give how many rows to keep for now, when a pass has seen this share of them.
+
+    Few of the best rows so far will stay so. Where no proof needs the very best, keeping
+    twice their share of the working set spares most of the sorting.
+    """
+    proves_nothing = guarantee == Guarantee.HEURISTIC or (
+        guarantee == Guarantee.CERTIFIED and terms.is_neighbour_search
+    )
+    share = 16 + int(2 * header.size * share_seen)
+    return min(share, header.size) if proves_nothing else header.size
+
+
 def price_again(
     price: Callable[[Duals, WorkingSets], None],
     duals: Duals,

@@ -11,13 +11,23 @@ from scipy import linalg
 
 from .. import tuning
 from ..data.hull import Hull
-from ..runtime.batching import chunks, memory_budget
+from ..runtime.batching import chunks
 from ..runtime.threads import map_in_threads
 from ..runtime.vectors import Array
-from .augmented import ERROR, N_EXTRA, SQUARE, augmented_duals, augmented_rows
+from .augmented import ERROR, N_EXTRA, SQUARE, Frame, augmented_duals, augmented_rows, new_frame
+from .byte_sweep import PRODUCT, Portion, sweep_bytes
 from .duals import Duals
-from .products import ProductPricer, sweep
-from .protocol import Guarantee, WorkingSets, Workload
+from .products import sweep
+from .protocol import Guarantee, Pricer, WorkingSets
+from .quantised import (
+    LOSS,
+    N_TERMS,
+    ZERO_BYTE,
+    ByteRows,
+    padded_width,
+    quantise_duals,
+    quantise_rows,
+)
 
 
 class Sketch(NamedTuple):
@@ -26,31 +36,65 @@ class Sketch(NamedTuple):
     projection: Array | None  # and the matrix that shortened those, if any.
 
 
-class SketchPricer(ProductPricer):
-    """Makes heuristic passes on a sketch, and all others on the rows."""
+class ByteSketch(NamedTuple):
+    """A sketch on principal components, `quantised`."""
 
-    def __init__(self, hull: Hull, workload: Workload, sketch: Sketch) -> None:
-        super().__init__(hull, workload)
-        self.sketch = sketch
+    rows: ByteRows
+    frame: Frame
+    projection: Array
+
+
+class SketchPricer(Pricer):
+    """Makes heuristic passes on a sketch, and leaves all others to an ``exact`` pricer."""
+
+    def __init__(self, exact: Pricer, sketch: Sketch | ByteSketch) -> None:
+        super().__init__(exact.hull, exact.workload)
+        self.exact, self.sketch = exact, sketch
         # Together they cost less than one certified pass.
-        saving = len(hull.distinct) * len(hull.scale) // sketch.vectors.size
+        size = (sketch.vectors if isinstance(sketch, Sketch) else sketch.rows.data).size
+        saving = len(self.hull.distinct) * len(self.hull.scale) // size
         self.n_heuristic_passes = min(max(saving, 1), tuning.MOST_HEURISTIC_PASSES)
 
     def price(self, duals: Duals, sets: WorkingSets) -> None:
         if sets.guarantee != Guarantee.HEURISTIC:
-            super().price(duals, sets)
+            self.exact.price(duals, sets)
             return
-        indices, vectors, projection = self.sketch
-        augmented = augmented_duals(self.hull, duals, sets.headers["query"])
-        if projection is not None:
-            augmented = augmented._replace(vectors=augmented.vectors @ projection)
-        sweep(self.hull, indices, duals, augmented, sets, stored=vectors)
+        hull, sketch = self.hull, self.sketch
+        augmented = augmented_duals(hull, duals, sets.headers["query"])
+        if sketch.projection is not None:
+            augmented = augmented._replace(vectors=augmented.vectors @ sketch.projection)
+        if isinstance(sketch, Sketch):
+            sweep(hull, sketch.indices, duals, augmented, sets, stored=sketch.vectors)
+            return
+        zeros = np.full(len(sketch.frame.widths), ZERO_BYTE, np.uint8)
+        rounded = quantise_duals(augmented, sketch.frame, zeros, PRODUCT.largest)
+        portion = Portion(hull.distinct, sketch.rows, 0, len(hull.distinct))
+        sweep_bytes(portion, duals, rounded, sets)
+
+
+def byte_sketch_of(hull: Hull, n_threads: int) -> ByteSketch | None:
+    n, d = len(hull.distinct), len(hull.scale)
+    rank = min(d // tuning.COLUMNS_PER_COMPONENT, 256, hull.memory_share() // (5 * n)) // 4 * 4
+    if rank < tuning.FEWEST_BYTE_COMPONENTS or n < tuning.FEWEST_BYTE_SKETCHED_ROWS:
+        return None
+    sketch = principal_sketch(hull, rank, n_threads)
+    return sketch and quantised_sketch(sketch)
+
+
+def quantised_sketch(sketch: Sketch) -> ByteSketch:
+    assert sketch.projection is not None
+    n, rank = len(sketch.vectors), sketch.vectors.shape[1] - N_EXTRA
+    frame = new_frame(np.zeros(rank), np.ones(rank))
+    data, terms = np.zeros((n, padded_width(rank)), np.uint8), np.empty((n, N_TERMS), np.float32)
+    quantise_rows(sketch.vectors, frame.inverse_widths, data, terms)
+    terms[:, LOSS], data.flags.writeable = 0, False  # An estimate ranks better than a bound.
+    return ByteSketch(ByteRows(data, np.arange(n), terms), frame, sketch.projection)
 
 
 def sketch_of(hull: Hull, n_threads: int) -> Sketch | None:
     """Make the sketch that suits a hull, if any, within its rows' share of the memory."""
     n, d = len(hull.distinct), len(hull.scale)
-    most_values = memory_budget() // 4 * n // len(hull.table)
+    most_values = hull.memory_share() // 4
     size = min(n // tuning.SHELL_SHARE, most_values // (d + N_EXTRA))
     if d <= tuning.MOST_SHELL_COLUMNS and size >= tuning.SMALLEST_SHELL:
         return shell_sketch(hull, size)
@@ -72,7 +116,7 @@ def shell_sketch(hull: Hull, size: int) -> Sketch:
 def principal_sketch(hull: Hull, rank: int, n_threads: int = 1) -> Sketch | None:
     """Keep every row in about its first ``rank`` principal components, if those suffice.
 
-    A vector holds those coordinates, and then the augmented row's square.
+    A vector holds those coordinates and the augmented row's square, but no bound on errors.
     """
     n, d = len(hull.distinct), len(hull.scale)
     sample = augmented_rows(hull, hull.distinct[:: -(-n // tuning.BASIS_SAMPLE)].copy())[:, :d]
@@ -82,8 +126,8 @@ def principal_sketch(hull: Hull, rank: int, n_threads: int = 1) -> Sketch | None
         basis = linalg.qr(sample.T @ (sample @ basis), mode="economic", check_finite=False)[0]
     if np.sum((sample @ basis) ** 2) <= tuning.LEAST_EXPLAINED_VARIANCE * np.sum(sample**2):
         return None
-    projection = np.zeros((d + N_EXTRA, basis.shape[1] + 1), np.float32)
-    projection[:d, :-1], projection[SQUARE, -1] = basis, 1
+    projection = np.zeros((d + N_EXTRA, basis.shape[1] + N_EXTRA), np.float32)
+    projection[:d, :-N_EXTRA], projection[SQUARE, SQUARE] = basis, 1
     vectors = np.empty((n, projection.shape[1]), np.float32)
 
     def shorten(part: slice) -> None:

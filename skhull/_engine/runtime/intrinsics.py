@@ -11,6 +11,32 @@ LANES = 32
 intrinsic: Any = extending.intrinsic
 
 
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call to one of LLVM's own functions."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def advance(builder: Any, pointer: Any, count: int) -> Any:
+    return builder.gep(pointer, [cgutils.intp_t(count)])
+
+
+def splat(builder: Any, value: Any, lanes: int) -> Any:
+    """Emit a vector with one value in all its lanes."""
+    blank = ir.VectorType(value.type, lanes)(None)
+    first = builder.insert_element(blank, value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(cgutils.int32_t, lanes)(None))
+
+
+def load_lanes(builder: Any, pointer: Any, lanes: int) -> Any:
+    vector = ir.VectorType(pointer.type.pointee, lanes)
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1)
+
+
+def store_lanes(builder: Any, pointer: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=1)
+
+
 @intrinsic
 def retyped(_: Any, data: Any, dtype: Any) -> Any:
     """Do what ``data.view(dtype)`` does, without checks that cost more than a short row."""
@@ -41,13 +67,9 @@ def above(_: Any, scores: Any, start: Any, bar: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, start, bar = arguments
-        vector = ir.VectorType(ir.FloatType(), LANES)
         data = context.make_array(signature.args[0])(context, builder, array).data
-        address = builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
-        bars = ir.Constant(vector, None)
-        for lane in range(LANES):
-            bars = builder.insert_element(bars, bar, ir.IntType(32)(lane))
-        outcomes = builder.fcmp_ordered(">", builder.load(address, align=4), bars)
+        values = load_lanes(builder, builder.gep(data, [start]), LANES)
+        outcomes = builder.fcmp_ordered(">", values, splat(builder, bar, LANES))
         return builder.zext(builder.bitcast(outcomes, ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(scores, types.intp, types.float32), generate
@@ -61,9 +83,7 @@ def prefetch(_: Any, row: Any, k: Any) -> Any:
         data = context.make_array(row)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # To read, soon, as data.
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *flags])
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *flags)
 
     return types.none(row, types.intp), generate
 
@@ -72,6 +92,14 @@ def prefetch(_: Any, row: Any, k: Any) -> Any:
 def lowest_bit(_: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
 
     return types.int64(types.int64), generate
 

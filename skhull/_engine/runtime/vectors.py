@@ -1,5 +1,6 @@
 """Arithmetic on short vectors, where a call to BLAS would cost more than it saves."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,19 @@ from .jit import routine, vectorised
 Array = NDArray[Any]
 # One element of a structured array. Kernels read and write its fields as attributes.
 Record = Any
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Give zeros that begin at a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % 64)
+
+
+@routine
+def round_down(value: float) -> np.float32:
+    """Give a float32 below a value, even where it would underflow."""
+    return np.float32(value - abs(value) * 2.0**-22 - 2.0**-125)
 
 
 @vectorised

@@ -1,0 +1,185 @@
+"""Offering `quantised` rows to working sets, by their bounds alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.byte_products import (
+    BYTE_PRODUCTS,
+    available_products,
+    line_comparer,
+    tile_multiplier,
+)
+from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
+from ..runtime.intrinsics import count_bits, lowest_bit
+from ..runtime.jit import inlined, kernel, routine
+from ..runtime.vectors import Array, Record, aligned, round_down
+from ..tuning import FEW_BYTE_QUERIES, STRIP_TILES
+from .duals import Duals, leaves_out
+from .protocol import WorkingSets, interim_size, trim
+from .quantised import BEND, LEAST, LENGTH, LOSS, N_TERMS, STEP, ByteDuals, ByteRows
+
+HAS_BYTE_PRODUCT = bool(available_products())
+# A processor that has none never compiles it.
+PRODUCT = (available_products() or [BYTE_PRODUCTS["avx2"]])[0]
+
+_multiply, _compare = tile_multiplier(PRODUCT), line_comparer(PRODUCT.n_queries)
+_TILE_ROWS, _PANEL_QUERIES = PRODUCT.n_rows, PRODUCT.n_queries
+_STRIP_ROWS = STRIP_TILES * _TILE_ROWS  # They stay in the cache while the panels go by.
+
+
+class Portion(NamedTuple):
+    """Some of the rows that a pass goes over."""
+
+    indices: Array
+    rows: ByteRows
+    n_before: int
+    n_in_all: int
+
+
+class _Scratch(NamedTuple):
+    places: Array  # Of a strip, filled up to whole tiles.
+    totals: Array  # Of a tile,
+    bounds: Array  # and of a strip.
+    hits: Array  # Positions in those.
+    interrupt: Array
+
+
+def sweep_bytes(portion: Portion, duals: Duals, rounded: ByteDuals, sets: WorkingSets) -> None:
+    """Put the rows of highest bound in the working sets. Nothing is scored in float64."""
+    m, width = rounded.data.shape
+    n_panels = -(-m // _PANEL_QUERIES)
+    scratch = _Scratch(
+        places=np.empty(_STRIP_ROWS, np.intp),
+        totals=aligned((_TILE_ROWS, _PANEL_QUERIES), np.int32),
+        bounds=aligned((_STRIP_ROWS, _PANEL_QUERIES), np.float32),
+        hits=np.empty(_STRIP_ROWS * _PANEL_QUERIES + 2, np.int32),
+        interrupt=interrupt_flag(),
+    )
+    panels = terms = None
+    if HAS_BYTE_PRODUCT and m > FEW_BYTE_QUERIES:
+        panels = aligned((n_panels, 1 + width // 4, _PANEL_QUERIES), np.int32)
+        terms = aligned((n_panels, N_TERMS, _PANEL_QUERIES), np.float32)
+        terms[:, LEAST] = np.inf  # A lane without a query wants no row.
+        _sweep_panels(portion, duals.terms, rounded, sets, panels, terms, scratch)
+    else:
+        _sweep_singly(portion, duals.terms, rounded, sets, scratch)
+
+
+@kernel
+def _sweep_panels(
+    portion: Portion,
+    dual_terms: Array,
+    rounded: ByteDuals,
+    sets: WorkingSets,
+    panels: Array,
+    terms: Array,
+    scratch: _Scratch,
+) -> None:
+    rows, n = portion.rows, len(portion.indices)
+    _interleave(rounded, sets, panels, terms)
+    for start in range(0, n, _STRIP_ROWS):
+        stop_if_interrupted(scratch.interrupt)
+        count = min(_STRIP_ROWS, n - start)
+        for r in range(_STRIP_ROWS):
+            scratch.places[r] = rows.places[start + min(r, count - 1)]
+        share_seen = (portion.n_before + start + count) / portion.n_in_all
+        for p in range(len(panels)):
+            row_terms = rows.terms[start : start + count]
+            n_hits = _find_hits(rows.data, row_terms, panels[p], terms[p], scratch)
+            for hit in scratch.hits[:n_hits]:
+                r, lane = np.uintp(hit) // np.uintp(_PANEL_QUERIES), np.uintp(hit) % np.uintp(_PANEL_QUERIES)
+                k, j = p * _PANEL_QUERIES + np.intp(lane), portion.indices[start + np.intp(r)]
+                if _keep(dual_terms, rounded, sets, k, j, scratch.bounds[r, lane], share_seen):
+                    terms[p, LEAST, lane] = _least_wanted(rounded, sets.headers[k], k)
+
+
+@inlined
+def _interleave(rounded: ByteDuals, sets: WorkingSets, panels: Array, terms: Array) -> None:
+    for k in range(len(sets.headers)):
+        p, lane = divmod(k, _PANEL_QUERIES)
+        fours = rounded.data[k].view(np.int32)
+        panels[p, 0, lane] = rounded.offsets[k]
+        for line in range(len(fours)):
+            panels[p, 1 + line, lane] = fours[line]
+        for line in range(N_TERMS):
+            terms[p, line, lane] = rounded.terms[k, line]
+        terms[p, LEAST, lane] = _least_wanted(rounded, sets.headers[k], k)
+
+
+@inlined
+def _find_hits(
+    data: Array, row_terms: Array, panel: Array, terms: Array, scratch: _Scratch
+) -> int:
+    """Bound a strip of rows for a panel, and list the bounds that are wanted."""
+    n_hits, hits = np.uintp(0), scratch.hits
+    for first in range(0, len(row_terms), _TILE_ROWS):
+        _multiply(data, scratch.places[first:], panel, scratch.totals)
+        for r in range(first, min(first + _TILE_ROWS, len(row_terms))):
+            lanes = _compare(scratch.totals[r - first], row_terms[r], terms, scratch.bounds[r])
+            # Most rows have one hit or none. Writing one in any case spares a branch.
+            hits[n_hits] = r * _PANEL_QUERIES + lowest_bit(lanes)
+            n_hits += np.uintp(lanes != 0)
+            lanes &= lanes - 1
+            while lanes:
+                hits[n_hits] = r * _PANEL_QUERIES + lowest_bit(lanes)
+                n_hits, lanes = n_hits + np.uintp(1), lanes & (lanes - 1)
+    return np.intp(n_hits)  # type: ignore[return-value]
+
+
+@kernel
+def _sweep_singly(
+    portion: Portion, dual_terms: Array, rounded: ByteDuals, sets: WorkingSets, scratch: _Scratch
+) -> None:
+    """Do the same for too few queries to fill a panel."""
+    rows, n = portion.rows, len(portion.indices)
+    for start in range(0, n, _STRIP_ROWS):
+        stop_if_interrupted(scratch.interrupt)
+        stop = min(start + _STRIP_ROWS, n)
+        share_seen = (portion.n_before + stop) / portion.n_in_all
+        for k in range(len(sets.headers)):
+            vector, terms = rounded.data[k], rounded.terms[k]
+            least = _least_wanted(rounded, sets.headers[k], k)
+            for r in range(start, stop):
+                total = rounded.offsets[k] + _dot(rows.data[rows.places[r]], vector)
+                bound = rows.terms[r, STEP] * np.float32(total)
+                for term in (LOSS, LENGTH, BEND):
+                    bound += rows.terms[r, term] * terms[term]
+                j = portion.indices[r]
+                if bound > least and _keep(dual_terms, rounded, sets, k, j, bound, share_seen):
+                    least = _least_wanted(rounded, sets.headers[k], k)
+
+
+@routine
+def _dot(row: Array, vector: Array) -> np.int32:
+    total = np.int32(0)
+    for k in range(len(vector)):
+        total = np.int32(total + np.int16(np.int16(row[k]) * np.int16(vector[k])))
+    return total
+
+
+@inlined
+def _keep(
+    dual_terms: Array,
+    rounded: ByteDuals,
+    sets: WorkingSets,
+    k: int,
+    j: int,
+    bound: np.float32,
+    share_seen: float,
+) -> bool:
+    """Put row j in working set k. Tell whether that has raised the cutoff."""
+    header = sets.headers[k]
+    terms, place = dual_terms[header.query], header.start + header.count
+    sets.rows[place], sets.scores[place] = j, bound * rounded.gains[k] + rounded.shifts[k]
+    header.count += sets.scores[place] > header.cutoff and not leaves_out(terms, sets.groups, j)
+    size = interim_size(sets.guarantee, terms, header, share_seen)
+    is_full = header.count >= 2 * size
+    if is_full:
+        trim(sets, header, size)
+    return is_full
+
+
+@routine
+def _least_wanted(rounded: ByteDuals, header: Record, k: int) -> np.float32:
+    return round_down((header.cutoff - rounded.shifts[k]) / rounded.gains[k])
