@@ -56,26 +56,20 @@ def frame_of(hull: Hull) -> Frame:
     # The floors keep float32 from overflowing on an outlier.
     widths = np.maximum(spreads, FLOAT32_WIDTH_SHARE * ranges) * hull.scale
     widths = np.where(ranges > 0, np.maximum(widths, FLOAT32_WIDTH), 0)
-    return new_frame(medians, widths)
-
-
-def new_frame(centre: Array, widths: Array) -> Frame:
     inverses = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 0)
-    return Frame(centre, widths, inverses.astype(np.float32))
+    return Frame(medians, widths, inverses.astype(np.float32))
 
 
-def augmented_rows(hull: Hull, indices: Array, frame: Frame | None = None) -> Array:
+def augmented_rows(hull: Hull, indices: Array) -> Array:
     augmented = np.empty((len(indices), len(hull.scale) + N_EXTRA), np.float32)
-    write_augmented_rows(hull.rows, frame or hull.cached(frame_of), indices, augmented)
+    write_augmented_rows(hull.rows, hull.cached(frame_of), indices, augmented)
     return augmented
 
 
-def augmented_duals(
-    hull: Hull, duals: Duals, queries: Array, frame: Frame | None = None
-) -> AugmentedDuals:
+def augmented_duals(hull: Hull, duals: Duals, queries: Array) -> AugmentedDuals:
     m, d = len(queries), len(hull.scale)
     augmented = AugmentedDuals(np.empty((m, d + N_EXTRA), np.float32), *np.empty((2, m)))
-    frame, queries = frame or hull.cached(frame_of), np.ascontiguousarray(queries)
+    frame, queries = hull.cached(frame_of), np.ascontiguousarray(queries)
     _write_augmented_duals(hull.scale, frame, duals, queries, augmented, np.empty(d))
     return augmented
 
