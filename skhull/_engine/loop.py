@@ -41,6 +41,7 @@ from .active_set.points import (
     point_of,
     with_capacity,
 )
+from .active_set.rough import RoughScratch, descend_roughly, new_rough_scratch
 from .active_set.wolfe import Goal, WolfeScratch, descend, most_entrants
 from .certificate import lower_bound
 from .data.rows import Rows, tie_breaker
@@ -54,6 +55,7 @@ from .pricing.protocol import (
     new_working_sets,
     trim,
 )
+from .pricing.quantised import RoughRows
 from .pricing.scores import score_rows
 from .problem import Problem
 from .runtime.jit import inlined, kernel, routine
@@ -88,6 +90,7 @@ class Settings(NamedTuple):
     goal: Goal
     n_rows: int
     n_seeds: int
+    usual_size: int  # Of a working set.
     most_local: bool
     reproducible: bool  # Without this, rivals are only noted.
 
@@ -127,36 +130,47 @@ class ColumnGeneration:
             guarantee = Guarantee.CERTIFIED
             self._make_heuristic_passes()
         while len(active := np.flatnonzero(stages != DONE)):
-            self._make_pass(active, guarantee)
+            self._advance(self._price(active, guarantee))
         return self.block
 
     def _make_heuristic_passes(self) -> None:
         """Get near the answer cheaply, for as long as that keeps a query busy."""
-        progress, steps = self.block.progress, self.block.points.states["steps"]
-        active = np.arange(len(progress))
+        progress, states = self.block.progress, self.block.points.states
+        steps = states["steps"]
+        active, rough_rows = np.arange(len(progress)), self.pricer.rough_rows
         for number in range(self.pricer.n_heuristic_passes):
+            sets = self._price(active, Guarantee.HEURISTIC)
+            active = active[: len(sets.headers)]
             before = steps[active]
-            self._make_pass(active, Guarantee.HEURISTIC)
+            if rough_rows is None:
+                self._advance(sets)
+            else:
+                _advance_roughly(rough_rows, self.block, sets, self.settings, self._rough_scratch)
             if number == 0:  # The nearest rows often suffice to clear a threshold.
-                is_busy = progress["threshold"] == np.inf
+                is_busy = progress["threshold"][active] == np.inf
             else:
                 is_busy = steps[active] - before > tuning.FEW_STEPS
-            if not len(active := active[is_busy & (progress["stage"][active] != DONE)]):
+            is_busy &= (progress["stage"][active] != DONE) & ~states["is_inside"][active]
+            is_busy &= number + 1 < self.pricer.n_heuristic_passes
+            if rough_rows is not None and not is_busy.all():
+                self._advance(sets._replace(headers=sets.headers[~is_busy]))
+            if not len(active := active[is_busy]):
                 return
 
-    def _make_pass(self, active: Array, guarantee: Guarantee) -> None:
-        """Price the rows for some queries, or as many as memory allows, and solve on them."""
+    def _price(self, active: Array, guarantee: Guarantee) -> WorkingSets:
+        """Price the rows for some queries, or for as many of them as memory allows."""
         sizes = np.empty(len(active), np.intp)
         count, largest_support, largest_set = _plan(self.block, self.settings, active, sizes)
         duals, groups = self.block.duals, self.pricer.workload.groups
         active, sizes = active[:count], sizes[:count]
-        # The scores of a heuristic pass are on a scale of their own.
-        is_heuristic = guarantee == Guarantee.HEURISTIC
-        cutoffs = -np.inf if is_heuristic else duals.terms["initial_cutoff"][active]
+        cutoffs = duals.terms["initial_cutoff"][active]
         sets = new_working_sets(active, sizes, cutoffs, guarantee, groups)
         self.pricer.price(duals, sets)
-
         self._make_room(largest_support, largest_set)
+        return sets
+
+    def _advance(self, sets: WorkingSets) -> None:
+        """Solve on the working sets of a pass."""
         common = (self.pricer.rows, self.block, sets, self.settings, self._face, self._ruler)
         if _advance_descents(*common, self._wolfe_scratch):
             _advance_walks(*common, self._walk_scratch)
@@ -176,6 +190,8 @@ class ColumnGeneration:
             n_slots = max(n_slots, 2 * capacity + size)
             self._walk_scratch = new_walk_scratch(capacity, n_slots, d)
         self._face = new_face(capacity, n_gram_slots, n_slots, d)
+        if self.pricer.rough_rows is not None:
+            self._rough_scratch = new_rough_scratch(support, d)
         self._ruler = new_ruler(capacity, d)
         self._wolfe_scratch = WolfeScratch(np.empty(d), np.empty(d), np.empty(n_slots))
 
@@ -189,10 +205,12 @@ def _settings(pricer: Pricer, problem: Problem, max_steps: int) -> Settings:
     goal = Goal(
         float(problem.locality), float(problem.tol), max_steps, pricer.hull.spread, seeds_only
     )
+    n_seeds = int(n_neighbors) if seeds_only else min(4 * d + 8, most_seeds)
     return Settings(
         goal=goal,
         n_rows=n,
-        n_seeds=int(n_neighbors) if seeds_only else min(4 * d + 8, most_seeds),
+        n_seeds=n_seeds,
+        usual_size=min(4 * d + 8, 3 * n_seeds, tuning.USUAL_WORKING_SET),
         # A penalty makes the weights local already.
         most_local=problem.most_local and not problem.locality,
         reproducible=problem.reproducible,
@@ -205,7 +223,7 @@ def _plan(
 ) -> tuple[int, int, int]:
     """Size the working sets. Give how many fit, their largest possible support and size."""
     d = block.points.queries.shape[1]
-    usual = min(4 * d + 8, 3 * settings.n_seeds, tuning.USUAL_WORKING_SET)
+    usual = settings.usual_size
     total = largest_support = largest_set = 0
     for position in range(len(active)):
         i = active[position]
@@ -228,6 +246,26 @@ def _plan(
         sizes[position], largest_set = size, max(largest_set, size)
         largest_support = max(largest_support, min(support + size, d + 1, settings.n_rows))
     return len(active), largest_support, largest_set
+
+
+@kernel
+def _advance_roughly(
+    rows: RoughRows, block: Block, sets: WorkingSets, settings: Settings, scratch: RoughScratch
+) -> None:
+    """Close a heuristic pass on the rows' bytes. Keep the rows that float64 may yet want."""
+    for position in range(len(sets.headers)):
+        header = sets.headers[position]
+        point, dual = point_of(block.points, header.query), dual_of(block.duals, header.query)
+        trim(sets, header, header.size)
+        members, scores = contents(sets, header)
+        if block.progress[header.query].stage == SEEDING:
+            if not header.count:
+                continue
+            point.state.size, point.support[0], point.weights[0] = 1, members[largest(scores)], 1
+            block.progress[header.query].stage = DESCENDING
+        locality = settings.goal.locality
+        point.state.steps += descend_roughly(scratch, rows, point, dual, members, scores, locality)
+        header.size = min(header.size, point.state.size + most_entrants(point.state.size))
 
 
 @kernel
@@ -283,7 +321,7 @@ def _descend_or_stop(
         if not header.count:
             raise RuntimeError("The pricer offered a query no row.")
         move_to_row(point, rows, members[largest(scores)], ruler)
-    elif sets.guarantee != Guarantee.HEURISTIC:
+    elif sets.guarantee != Guarantee.HEURISTIC and not state.is_rough:
         progress.lower_bound = lower_bound(dual.terms, state.dual_value, header.violation_bound)
         if progress.lower_bound > progress.threshold:
             return DONE

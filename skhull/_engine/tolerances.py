@@ -40,7 +40,8 @@ FLOAT32_WIDTH_SHARE, FLOAT32_WIDTH = 2.0**-40, 2.0**-60
 
 # "Integer bounds". It covers the few float32 roundings on the way to a bound, whatever d is.
 QUANTISING_ERROR = 2.0**-20
-MOST_BYTE_COLUMNS = 2**16  # So many products of 255 and 127 fit in 32 bits.
+SMALLEST_STEP = 2.0**-50  # Between whole numbers, so that nothing in a bound underflows.
+MOST_BYTE_COLUMNS = 2**15  # So many products of two bytes fit in 32 bits.
 
 # "Zero". A residual this much shorter than the extent of its face ends a solve as inside,
 ZERO = 2.0**-44

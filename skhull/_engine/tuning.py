@@ -51,6 +51,11 @@ FEW_BYTE_QUERIES = 6  # These do not repay a panel.
 STRIP_TILES = 16
 DOUBT_PER_COLUMN = 16  # Rows in doubt: at most about this times d over the largest byte.
 
+# Rough descents. `projection`
+ROUGH_ENTRANTS, MOST_ROUGH_ROUNDS = 16, 32
+ROUGH_ZERO = 0.25  # A residual of fewer steps of a byte is lost in their rounding.
+MOST_ROUGH_PASSES = 8
+
 # Sketches. `projection`
 MOST_HEURISTIC_PASSES = 6
 FEW_STEPS = 4  # A query that took no more has had what heuristic passes can give it.

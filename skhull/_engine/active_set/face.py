@@ -120,6 +120,11 @@ def factorise(face: Face, rows: Rows, point: Point, locality: float) -> None:
         copy(face.off_face, point.residual)
         while head.rank < last and append(face, head.rank):
             face.weights[head.rank - 1] = point.weights[head.rank - 1]
+        if head.rank < last and point.state.is_rough:
+            # Only their rounding has made these rows independent. Begin again from one.
+            point.state.size, point.support[0], point.weights[0] = 1, head.anchor, 1.0
+            continue
+        point.state.is_rough = False
         if head.rank < last:  # Cholesky refused a pivot.
             head.uses_qr = True
             continue

@@ -98,7 +98,8 @@ def descend(
     """
     state = point.state
     # The dual iterate may pass the working set as it is, and then nothing need be factored.
-    has_dual, is_factored, n_restarts = not dual.terms.is_neighbour_search, False, 0
+    has_dual = not (dual.terms.is_neighbour_search or state.is_rough)
+    is_factored, n_restarts = False, 0
     while True:
         n_entrants = 0
         if has_dual:

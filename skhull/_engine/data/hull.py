@@ -57,6 +57,7 @@ class Hull:
             self.representatives = members[first][inverse]
             self.distinct = np.sort(members[first])
         self._members = members
+        self._whole: Hull | None = None
         self._is_rescaled = factors is not None and bool((factors != 1).any())
         self.factors = np.ones(table.shape[1]) if factors is None else factors
         widest = ((table.box[1] - table.box[0]) * self.factors).max()
@@ -66,6 +67,11 @@ class Hull:
     @property
     def members(self) -> Array:
         return np.arange(len(self.table)) if self._members is None else self._members
+
+    @property
+    def whole(self) -> "Hull":
+        """The hull of which this is a `part`, or itself. It keeps what its parts share."""
+        return self._whole or self
 
     @cached_property
     def rows(self) -> Rows:
@@ -80,7 +86,9 @@ class Hull:
 
     def part(self, members: Array) -> "Hull":
         """Give the hull of some rows of the table, in the same metric."""
-        return Hull(self.table, members, self.factors)
+        part = Hull(self.table, members, self.factors)
+        part._whole = self.whole
+        return part
 
     def rescaled(self, factors: Array) -> "Hull":
         """Give the hull of the same rows, in another metric."""

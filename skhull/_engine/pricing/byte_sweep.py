@@ -11,13 +11,13 @@ from ..runtime.byte_products import (
     tile_multiplier,
 )
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
-from ..runtime.intrinsics import count_bits, lowest_bit
+from ..runtime.intrinsics import lowest_bit
 from ..runtime.jit import inlined, kernel, routine
-from ..runtime.vectors import Array, Record, aligned, round_down
+from ..runtime.vectors import Array, Record, aligned, byte_dot, round_down
 from ..tuning import FEW_BYTE_QUERIES, STRIP_TILES
 from .duals import Duals, leaves_out
 from .protocol import WorkingSets, interim_size, trim
-from .quantised import BEND, LEAST, LENGTH, LOSS, N_TERMS, STEP, ByteDuals, ByteRows
+from .quantised import LEAST, LOSS, N_TERMS, STEP, ByteDuals, ByteRows
 
 HAS_BYTE_PRODUCT = bool(available_products())
 # A processor that has none never compiles it.
@@ -33,6 +33,7 @@ class Portion(NamedTuple):
 
     indices: Array
     rows: ByteRows
+    places: Array  # Where each of the indices is in those.
     n_before: int
     n_in_all: int
 
@@ -41,6 +42,7 @@ class _Scratch(NamedTuple):
     places: Array  # Of a strip, filled up to whole tiles.
     totals: Array  # Of a tile,
     bounds: Array  # and of a strip.
+    offsets: Array  # (m,) -b · zeros
     hits: Array  # Positions in those.
     interrupt: Array
 
@@ -53,10 +55,10 @@ def sweep_bytes(portion: Portion, duals: Duals, rounded: ByteDuals, sets: Workin
         places=np.empty(_STRIP_ROWS, np.intp),
         totals=aligned((_TILE_ROWS, _PANEL_QUERIES), np.int32),
         bounds=aligned((_STRIP_ROWS, _PANEL_QUERIES), np.float32),
+        offsets=-(rounded.data @ portion.rows.zeros.astype(np.float64)).astype(np.int32),
         hits=np.empty(_STRIP_ROWS * _PANEL_QUERIES + 2, np.int32),
         interrupt=interrupt_flag(),
     )
-    panels = terms = None
     if HAS_BYTE_PRODUCT and m > FEW_BYTE_QUERIES:
         panels = aligned((n_panels, 1 + width // 4, _PANEL_QUERIES), np.int32)
         terms = aligned((n_panels, N_TERMS, _PANEL_QUERIES), np.float32)
@@ -77,16 +79,14 @@ def _sweep_panels(
     scratch: _Scratch,
 ) -> None:
     rows, n = portion.rows, len(portion.indices)
-    _interleave(rounded, sets, panels, terms)
-    for start in range(0, n, _STRIP_ROWS):
+    _interleave(rounded, scratch.offsets, sets, panels, terms)
+    for number in range(-(-n // _STRIP_ROWS)):
         stop_if_interrupted(scratch.interrupt)
-        count = min(_STRIP_ROWS, n - start)
+        start, count, share_seen = _strip(portion, number)
         for r in range(_STRIP_ROWS):
-            scratch.places[r] = rows.places[start + min(r, count - 1)]
-        share_seen = (portion.n_before + start + count) / portion.n_in_all
+            scratch.places[r] = portion.places[start + min(r, count - 1)]
         for p in range(len(panels)):
-            row_terms = rows.terms[start : start + count]
-            n_hits = _find_hits(rows.data, row_terms, panels[p], terms[p], scratch)
+            n_hits = _find_hits(rows, count, panels[p], terms[p], scratch)
             for hit in scratch.hits[:n_hits]:
                 r, lane = np.uintp(hit) // np.uintp(_PANEL_QUERIES), np.uintp(hit) % np.uintp(_PANEL_QUERIES)
                 k, j = p * _PANEL_QUERIES + np.intp(lane), portion.indices[start + np.intp(r)]
@@ -94,12 +94,25 @@ def _sweep_panels(
                     terms[p, LEAST, lane] = _least_wanted(rounded, sets.headers[k], k)
 
 
+@routine
+def _strip(portion: Portion, number: int) -> tuple[int, int, float]:
+    """Give where a strip starts, its length, and the share of all rows that it completes.
+
+    The strips are taken in a scattered order, so that those seen are a fair sample even of
+    sorted rows. The stride is a prime beyond any number of strips, so each comes once.
+    """
+    n = len(portion.indices)
+    start = number * 2654435761 % -(-n // _STRIP_ROWS) * _STRIP_ROWS
+    n_seen = portion.n_before + min((number + 1) * _STRIP_ROWS, n)
+    return start, min(_STRIP_ROWS, n - start), n_seen / portion.n_in_all
+
+
 @inlined
-def _interleave(rounded: ByteDuals, sets: WorkingSets, panels: Array, terms: Array) -> None:
+def _interleave(rounded: ByteDuals, offsets: Array, sets: WorkingSets, panels: Array, terms: Array) -> None:
     for k in range(len(sets.headers)):
         p, lane = divmod(k, _PANEL_QUERIES)
         fours = rounded.data[k].view(np.int32)
-        panels[p, 0, lane] = rounded.offsets[k]
+        panels[p, 0, lane] = offsets[k]
         for line in range(len(fours)):
             panels[p, 1 + line, lane] = fours[line]
         for line in range(N_TERMS):
@@ -109,14 +122,15 @@ def _interleave(rounded: ByteDuals, sets: WorkingSets, panels: Array, terms: Arr
 
 @inlined
 def _find_hits(
-    data: Array, row_terms: Array, panel: Array, terms: Array, scratch: _Scratch
+    rows: ByteRows, count: int, panel: Array, terms: Array, scratch: _Scratch
 ) -> int:
     """Bound a strip of rows for a panel, and list the bounds that are wanted."""
     n_hits, hits = np.uintp(0), scratch.hits
-    for first in range(0, len(row_terms), _TILE_ROWS):
-        _multiply(data, scratch.places[first:], panel, scratch.totals)
-        for r in range(first, min(first + _TILE_ROWS, len(row_terms))):
-            lanes = _compare(scratch.totals[r - first], row_terms[r], terms, scratch.bounds[r])
+    for first in range(0, count, _TILE_ROWS):
+        _multiply(rows.data, scratch.places[first:], panel, scratch.totals)
+        for r in range(first, min(first + _TILE_ROWS, count)):
+            row_terms = rows.terms[np.uintp(scratch.places[r])]
+            lanes = _compare(scratch.totals[r - first], row_terms, terms, scratch.bounds[r])
             # Most rows have one hit or none. Writing one in any case spares a branch.
             hits[n_hits] = r * _PANEL_QUERIES + lowest_bit(lanes)
             n_hits += np.uintp(lanes != 0)
@@ -133,29 +147,21 @@ def _sweep_singly(
 ) -> None:
     """Do the same for too few queries to fill a panel."""
     rows, n = portion.rows, len(portion.indices)
-    for start in range(0, n, _STRIP_ROWS):
+    for number in range(-(-n // _STRIP_ROWS)):
         stop_if_interrupted(scratch.interrupt)
-        stop = min(start + _STRIP_ROWS, n)
-        share_seen = (portion.n_before + stop) / portion.n_in_all
+        start, count, share_seen = _strip(portion, number)
         for k in range(len(sets.headers)):
             vector, terms = rounded.data[k], rounded.terms[k]
             least = _least_wanted(rounded, sets.headers[k], k)
-            for r in range(start, stop):
-                total = rounded.offsets[k] + _dot(rows.data[rows.places[r]], vector)
-                bound = rows.terms[r, STEP] * np.float32(total)
-                for term in (LOSS, LENGTH, BEND):
-                    bound += rows.terms[r, term] * terms[term]
+            for r in range(start, start + count):
+                place = np.uintp(portion.places[r])
+                total = scratch.offsets[k] + byte_dot(rows.data[place], vector)
+                bound = rows.terms[place, STEP] * np.float32(total)
+                for term in range(LOSS, N_TERMS):
+                    bound += rows.terms[place, term] * terms[term]
                 j = portion.indices[r]
                 if bound > least and _keep(dual_terms, rounded, sets, k, j, bound, share_seen):
                     least = _least_wanted(rounded, sets.headers[k], k)
-
-
-@routine
-def _dot(row: Array, vector: Array) -> np.int32:
-    total = np.int32(0)
-    for k in range(len(vector)):
-        total = np.int32(total + np.int16(np.int16(row[k]) * np.int16(vector[k])))
-    return total
 
 
 @inlined
@@ -173,7 +179,7 @@ def _keep(
     terms, place = dual_terms[header.query], header.start + header.count
     sets.rows[place], sets.scores[place] = j, bound * rounded.gains[k] + rounded.shifts[k]
     header.count += sets.scores[place] > header.cutoff and not leaves_out(terms, sets.groups, j)
-    size = interim_size(sets.guarantee, terms, header, share_seen)
+    size = interim_size(header, share_seen)
     is_full = header.count >= 2 * size
     if is_full:
         trim(sets, header, size)

@@ -25,11 +25,10 @@ def choose_pricer(hull: Hull, workload: Workload) -> Pricer:
     is_dense = d <= tuning.MOST_TREE_COLUMNS and n >= 4 ** (d + 1)
     if is_dense and workload.n_queries >= tuning.MANY_QUERIES:
         return TreePricer(hull, workload)
-    is_large = tuning.FEWEST_BYTE_COLUMNS <= d <= MOST_BYTE_COLUMNS and n >= tuning.FEWEST_BYTE_ROWS
-    uses_bytes = HAS_BYTE_PRODUCT and is_large
-    exact = (IntegerPricer if uses_bytes else ProductPricer)(hull, workload)
     if not workload.allows_heuristics:
-        return exact
-    make_sketch = byte_sketch_of if uses_bytes else sketch_of
-    sketch = hull.cached(make_sketch, n_threads=workload.n_threads)
+        return ProductPricer(hull, workload)
+    is_large = tuning.FEWEST_BYTE_COLUMNS <= d and n >= tuning.FEWEST_BYTE_ROWS
+    uses_bytes = HAS_BYTE_PRODUCT and is_large and d <= MOST_BYTE_COLUMNS
+    exact = (IntegerPricer if uses_bytes else ProductPricer)(hull, workload)
+    sketch = hull.cached(byte_sketch_of if uses_bytes else sketch_of, n_threads=workload.n_threads)
     return exact if sketch is None else SketchPricer(exact, sketch)

@@ -6,19 +6,16 @@ of them than the list holds is priced again in float32.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from .. import tuning
 from ..data.hull import Hull
 from ..data.rows import Rows
-from ..runtime.batching import chunks
+from ..runtime.batching import chunks, memory_budget
 from ..runtime.jit import kernel
-from ..runtime.threads import map_in_threads
-from ..runtime.vectors import Array, largest
-from ..tolerances import FLOAT32_WIDTH
-from .augmented import Frame, augmented_duals, augmented_rows, frame_of, new_frame
+from ..runtime.vectors import largest
+from .augmented import augmented_duals
 from .byte_sweep import PRODUCT, Portion, sweep_bytes
 from .duals import Duals, dual_of
 from .products import ProductPricer
@@ -33,66 +30,57 @@ from .protocol import (
     trim,
     trim_if_full,
 )
-from .quantised import (
-    N_TERMS,
-    ZERO_BYTE,
-    ByteRows,
-    padded_width,
-    quantise_duals,
-    quantise_rows,
-)
-
-
-class Coding(NamedTuple):
-    """How the rows of a hull become bytes."""
-
-    frame: Frame
-    zeros: Array  # (d,) uint8, the bytes of the centre
-    is_exact: bool  # The table's own bytes serve.
-
-    def bytes_per_row(self) -> int:
-        return 4 * N_TERMS + 8 + (0 if self.is_exact else padded_width(len(self.zeros)))
+from .quantised import N_TERMS, RoughRows, byte_rows, has_own_bytes, quantise_duals
 
 
 class IntegerPricer(ProductPricer):
-    """Keeps the rows' bytes if they fit in memory, and otherwise rounds them in each pass."""
+    """Keeps the table's bytes if they fit in memory, and otherwise rounds rows in each pass."""
 
     def __init__(self, hull: Hull, workload: Workload) -> None:
         super().__init__(hull, workload)
-        self.coding, self.stored = hull.cached(_coding_of), None
-        if len(hull.distinct) * self.coding.bytes_per_row() <= hull.memory_share():
-            self.stored = hull.cached(_all_bytes, n_threads=workload.n_threads)
+        n, d = hull.table.shape
+        if n * (4 * N_TERMS + (0 if has_own_bytes(hull) else d)) <= memory_budget():
+            rounded = hull.whole.cached(byte_rows, n_threads=workload.n_threads)
+            self.rough_rows = RoughRows(rounded, hull.table.columns.medians, hull.scale)
+            self.n_heuristic_passes = tuning.MOST_ROUGH_PASSES
 
     def price(self, duals: Duals, sets: WorkingSets) -> None:
-        headers, empty_headers = sets.headers, sets.headers.copy()
-        is_worthwhile = self.stored is not None or len(headers) > tuning.FEW_QUERIES
-        if sets.guarantee == Guarantee.RANKED or not is_worthwhile:
+        is_worthwhile = self.rough_rows is not None or len(sets.headers) > tuning.FEW_QUERIES
+        if sets.guarantee == Guarantee.HEURISTIC:
+            self._sweep_bytes(duals, sets)
+        elif sets.guarantee == Guarantee.CERTIFIED and is_worthwhile:
+            self._certify(duals, sets)
+        else:
             super().price(duals, sets)
-            return
-        d = len(self.hull.scale)
-        n_in_doubt = d * tuning.DOUBT_PER_COLUMN // PRODUCT.largest
+
+    def _certify(self, duals: Duals, sets: WorkingSets) -> None:
+        headers, empty_headers = sets.headers, sets.headers.copy()
+        n_in_doubt = len(self.hull.scale) * tuning.DOUBT_PER_COLUMN // PRODUCT.largest
         sizes = np.maximum(headers["size"], min(n_in_doubt, len(self.hull.distinct)))
         shortlists = new_working_sets(
-            headers["query"], sizes, headers["cutoff"], Guarantee(sets.guarantee), sets.groups
+            headers["query"], sizes, headers["cutoff"], Guarantee.BOUNDED, sets.groups
         )
-        frame, zeros, _ = self.coding
-        augmented = augmented_duals(self.hull, duals, headers["query"], frame)
-        rounded = quantise_duals(augmented, frame, zeros, PRODUCT.largest)
-        for portion in self._portions():
-            sweep_bytes(portion, duals, rounded, shortlists)
+        self._sweep_bytes(duals, shortlists)
         _consider_shortlists(self.rows, duals, shortlists, sets)
         # No row that is not listed has a bound above the cutoff of the list.
         is_doubtful = shortlists.headers["cutoff"] > headers["best_score"]
         price_again(super().price, duals, sets, empty_headers, is_doubtful)
 
+    def _sweep_bytes(self, duals: Duals, sets: WorkingSets) -> None:
+        augmented = augmented_duals(self.hull, duals, sets.headers["query"])
+        as_bounds = sets.guarantee != Guarantee.HEURISTIC
+        rounded = quantise_duals(augmented, PRODUCT.largest, as_bounds=as_bounds)
+        for portion in self._portions():
+            sweep_bytes(portion, duals, rounded, sets)
+
     def _portions(self) -> Iterator[Portion]:
-        indices = self.hull.distinct
-        if self.stored is not None:
-            yield Portion(indices, self.stored, 0, len(indices))
+        indices, n = self.hull.distinct, len(self.hull.distinct)
+        if self.rough_rows is not None:
+            yield Portion(indices, self.rough_rows.rounded, indices, 0, n)
             return
-        for part in chunks(len(indices), len(self.hull.scale), limit=tuning.CALL_VALUES):
-            rows = _bytes_of(self.hull, indices[part], 1)
-            yield Portion(indices[part], rows, part.start, len(indices))
+        for part in chunks(n, len(self.hull.scale), limit=tuning.CALL_VALUES):
+            rows = byte_rows(self.hull, indices[part])
+            yield Portion(indices[part], rows, np.arange(len(rows.data)), part.start, n)
 
 
 @kernel
@@ -111,33 +99,3 @@ def _consider_shortlists(
             trim_if_full(sets, header, header.size)
         trim(sets, header, header.size)
         header.cutoff = max(header.cutoff, shortlist.cutoff)
-
-
-def _coding_of(hull: Hull) -> Coding:
-    frame, d = hull.cached(frame_of), len(hull.scale)
-    steps = np.where(frame.widths > 0, hull.scale, 0)
-    is_uint8 = hull.table.dtype == np.uint8 and d == padded_width(d)
-    if is_uint8 and (steps >= FLOAT32_WIDTH)[frame.widths > 0].all():
-        return Coding(new_frame(frame.centre, steps), frame.centre.astype(np.uint8), True)
-    return Coding(frame, np.full(d, ZERO_BYTE, np.uint8), False)
-
-
-def _all_bytes(hull: Hull, n_threads: int) -> ByteRows:
-    return _bytes_of(hull, hull.distinct, n_threads)
-
-
-def _bytes_of(hull: Hull, indices: Array, n_threads: int) -> ByteRows:
-    (frame, _, is_exact), n, d = hull.cached(_coding_of), len(indices), len(hull.scale)
-    data = np.zeros((0 if is_exact else n, padded_width(d)), np.uint8)
-    terms = np.empty((n, N_TERMS), np.float32)
-
-    def quantise(part: slice) -> None:
-        for some in chunks(part.stop - part.start, d, limit=2**16):
-            augmented = augmented_rows(hull, indices[part][some], frame)
-            quantise_rows(augmented, frame.inverse_widths, data[part][some], terms[part][some])
-
-    map_in_threads(quantise, list(chunks(n, d)), n_threads)
-    if is_exact:
-        return ByteRows(hull.rows.data, indices, terms)
-    data.flags.writeable = False
-    return ByteRows(data, np.arange(n), terms)

@@ -150,7 +150,11 @@ def _sweep(
             multiply(augmented.vectors[first:last], tile, tiling.products)
             for k in range(first, last):
                 header, products = sets.headers[k], tiling.products[(k - first) * len(tile) :]
-                size = interim_size(sets.guarantee, duals.terms[header.query], header, stop / n)
+                is_search = duals.terms[header.query].is_neighbour_search
+                proves_nothing = sets.guarantee == Guarantee.HEURISTIC or (
+                    sets.guarantee == Guarantee.CERTIFIED and is_search
+                )
+                size = interim_size(header, stop / n) if proves_nothing else header.size
                 gain, shift = augmented.gains[k], augmented.shifts[k]
                 _select(rows, duals, sets, header, size, indices, products, gain, shift)
 

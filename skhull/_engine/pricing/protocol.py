@@ -45,6 +45,7 @@ from ..data.rows import Rows, tie_breaker
 from ..runtime.jit import inlined, kernel, routine
 from ..runtime.vectors import Array, Record, bring_forward
 from .duals import Dual, Duals, dual_of, leaves_out
+from .quantised import RoughRows
 from .scores import break_tie, score_rows
 
 
@@ -98,6 +99,8 @@ class Pricer(ABC):
 
     # The most heuristic passes that are worth making before the first certified one.
     n_heuristic_passes = 0
+    # If there are any, heuristic passes solve on these, and not in float64.
+    rough_rows: RoughRows | None = None
 
     def __init__(self, hull: Hull, workload: Workload) -> None:
         self.hull, self.workload = hull, workload
@@ -196,17 +199,13 @@ def trim(sets: WorkingSets, header: Record, size: int) -> None:
 
 
 @routine
-def interim_size(guarantee: int, terms: Record, header: Record, share_seen: float) -> int:
-    """Give how many rows to keep for now, when a pass has seen this share of them.
+def interim_size(header: Record, share_seen: float) -> int:
+    """Give how many rows to keep for now, if the very best are not needed.
 
-    Few of the best rows so far will stay so. Where no proof needs the very best, keeping
-    twice their share of the working set spares most of the sorting.
+    Few of the best rows so far will stay so. Keeping twice their share of the working set
+    spares most of the sorting.
     """
-    proves_nothing = guarantee == Guarantee.HEURISTIC or (
-        guarantee == Guarantee.CERTIFIED and terms.is_neighbour_search
-    )
-    share = 16 + int(2 * header.size * share_seen)
-    return min(share, header.size) if proves_nothing else header.size
+    return min(16 + int(2 * header.size * share_seen), header.size)
 
 
 def price_again(

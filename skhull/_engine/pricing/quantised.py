@@ -1,40 +1,50 @@
 """`augmented` vectors rounded to bytes, with what the rounding can have cost.
 
-Write a row's coordinates in units of the columns' widths as y = s a + e, and a dual iterate's
-in the inverse units as p = g (b + δ), where a and b are vectors of small integers. Then
+Write a row's coordinates as z = s a + e, and a dual iterate's as p = g (b + δ), where a and b
+are vectors of small integers. Then
 
-    p · y = g (s b · a + b · e + δ · y) ≤ g (s b · a + |b| |e| + |δ| |y|).
+    p · z = g (s b · a + b · e + δ · z) ≤ g (s b · a + |b| |e| + |δ| |z|).
 
 The product b · a is exact, and the rest takes two numbers from each side. Rows of uint8 serve
-as they are, with s = 1 and e = 0. See "Integer bounds" in ``docs/numerics.rst``.
+as they are, with e = 0. See "Integer bounds" in ``docs/numerics.rst``.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import kernel, vectorised
+from ..data.hull import Hull
+from ..runtime.batching import chunks
+from ..runtime.jit import kernel, routine, vectorised
+from ..runtime.threads import map_in_threads
 from ..runtime.vectors import Array
-from ..tolerances import FLOAT32_UNDERFLOW, QUANTISING_ERROR, float32_error
-from .augmented import ERROR, N_EXTRA, SQUARE, AugmentedDuals, Frame
+from ..tolerances import FLOAT32_UNDERFLOW, QUANTISING_ERROR, SMALLEST_STEP, float32_error
+from .augmented import N_EXTRA, SQUARE, AugmentedDuals, augmented_rows, frame_of
 
-# A row's terms are s, |e|, |y| and its square. A dual iterate's multiply all but the first,
-# in whose place it keeps the least bound that is wanted.
+# A row's terms are s, |e|, |z| and its augmented square. A dual iterate's multiply the last
+# three. In the first place a sweep keeps the least bound that it wants.
 STEP, LEAST, LOSS, LENGTH, BEND, N_TERMS = 0, 0, 1, 2, 3, 4
-ZERO_BYTE = 128  # Rounded rows are unsigned, and hold a + 128.
+_ZERO_BYTE = 128
 
 
 class ByteRows(NamedTuple):
-    data: Array  # (any number, d rounded up to a multiple of 4) uint8, read-only
-    places: Array  # (n,) Where each row is in that.
+    data: Array  # (n, d rounded up to a multiple of 4) uint8, read-only: a + zeros
+    zeros: Array  # (the same width,) uint8
     terms: Array  # (n, N_TERMS) float32
 
 
-class ByteDuals(NamedTuple):
-    """A row's violation is at most ``gain * bound + shift``, with `bound` as below."""
+class RoughRows(NamedTuple):
+    """The bytes of a whole table, and how their coordinates were taken."""
 
-    data: Array  # (m, as the rows) int8
-    offsets: Array  # (m,) int32; b · a is this plus the product with the row's bytes.
+    rounded: ByteRows
+    centre: Array  # (d,) in the user's units
+    scale: Array  # (d,)
+
+
+class ByteDuals(NamedTuple):
+    """A row's violation is at most ``gain * (s b · a + the other terms' products) + shift``."""
+
+    data: Array  # (m, as wide as the rows) int8: b
     terms: Array  # (m, N_TERMS) float32
     gains: Array
     shifts: Array
@@ -44,89 +54,101 @@ def padded_width(d: int) -> int:
     return -(-d // 4) * 4
 
 
-def quantise_duals(
-    augmented: AugmentedDuals, frame: Frame, zeros: Array, largest: int
-) -> ByteDuals:
-    """Round to integers up to ``largest``, for rows in which the bytes ``zeros`` mean 0."""
-    m, d = len(augmented.gains), len(frame.widths)
-    duals = ByteDuals(
-        data=np.zeros((m, padded_width(d)), np.int8),
-        offsets=np.empty(m, np.int32),
-        terms=np.empty((m, N_TERMS), np.float32),
-        gains=augmented.gains.copy(),
-        shifts=augmented.shifts,
-    )
-    _quantise_duals(augmented.vectors, frame.widths, zeros, largest, duals)
+def has_own_bytes(hull: Hull) -> bool:
+    """Tell whether the table itself can be the ``data`` of its `ByteRows`."""
+    d, is_plain = len(hull.scale), (hull.factors == 1).all()
+    return hull.table.dtype == np.uint8 and d == padded_width(d) and bool(is_plain)
+
+
+def byte_rows(hull: Hull, indices: Array | None = None, n_threads: int = 1) -> ByteRows:
+    """Give the bytes of some rows of a hull's table, by default of all."""
+    d, is_own = len(hull.scale), indices is None and has_own_bytes(hull)
+    chosen = np.arange(len(hull.table)) if indices is None else indices
+    data = np.zeros((0 if is_own else len(chosen), padded_width(d)), np.uint8)
+    terms = np.empty((len(chosen), N_TERMS), np.float32)
+
+    def quantise(part: slice) -> None:
+        for some in chunks(part.stop - part.start, d, limit=2**16):  # These stay in the cache.
+            augmented = augmented_rows(hull, chosen[part][some])
+            _quantise_rows(augmented, data[part][some], terms[part][some])
+
+    map_in_threads(quantise, list(chunks(len(chosen), d)), n_threads)
+    if not is_own:
+        return _finished(data, terms)
+    terms[:, STEP] = hull.scale[0]
+    return ByteRows(hull.rows.data, hull.cached(frame_of).centre.astype(np.uint8), terms)
+
+
+def quantise_rows(augmented: Array) -> ByteRows:
+    n, d = len(augmented), augmented.shape[1] - N_EXTRA
+    data, terms = np.zeros((n, padded_width(d)), np.uint8), np.empty((n, N_TERMS), np.float32)
+    _quantise_rows(augmented, data, terms)
+    return _finished(data, terms)
+
+
+def _finished(data: Array, terms: Array) -> ByteRows:
+    data.flags.writeable = False
+    return ByteRows(data, np.full(data.shape[1], _ZERO_BYTE, np.uint8), terms)
+
+
+def quantise_duals(augmented: AugmentedDuals, largest: int, *, as_bounds: bool) -> ByteDuals:
+    """Round to integers up to ``largest`` in size, for bounds or else for mere estimates."""
+    m, d = len(augmented.gains), augmented.vectors.shape[1] - N_EXTRA
+    data, terms = np.zeros((m, padded_width(d)), np.int8), np.empty((m, N_TERMS), np.float32)
+    duals = ByteDuals(data, terms, augmented.gains.copy(), augmented.shifts)
+    _quantise_duals(augmented.vectors, largest, duals)
+    if not as_bounds:
+        terms[:, LOSS] = terms[:, LENGTH] = 0
     return duals
 
 
 @kernel
-def _quantise_duals(
-    vectors: Array, widths: Array, zeros: Array, largest: int, out: ByteDuals
-) -> None:
+def _quantise_rows(augmented: Array, data: Array, terms: Array) -> None:
+    """Write the rows' terms, and their bytes if there is room for any."""
+    d = augmented.shape[1] - N_EXTRA
+    margin = 1 + 2 * float32_error(d)  # For a float32 sum of squares.
+    for j in range(len(augmented)):
+        z, square, step, loss = augmented[j, :d], augmented[j, SQUARE], np.float32(0), 0.0
+        if len(data):
+            step = np.float32(max(_peak(z) / 127, SMALLEST_STEP))
+            loss = step * _round(z, step, _ZERO_BYTE, data[j])[1] * margin
+        length = np.sqrt(d * FLOAT32_UNDERFLOW - 2 * square) * margin
+        terms[j, STEP], terms[j, LOSS] = step, loss + QUANTISING_ERROR * length
+        terms[j, LENGTH], terms[j, BEND] = length, square
+
+
+@kernel
+def _quantise_duals(vectors: Array, largest: int, out: ByteDuals) -> None:
+    d = vectors.shape[1] - N_EXTRA
+    margin = 1 + 2 * float32_error(d)
     for i in range(len(vectors)):
-        vector, terms = vectors[i], out.terms[i]
-        # The floor keeps the terms finite where the direction is next to nothing.
-        peak = max(_peak(vector, widths), vector[ERROR], vector[SQUARE] * 2.0**-60)
-        gain = peak / largest
-        square, loss_square, offset = _round_dual(vector, widths, zeros, gain, out.data[i])
-        length, loss = np.sqrt(square), np.sqrt(loss_square)
-        terms[LOSS] = length * (1 + QUANTISING_ERROR)
-        terms[LENGTH] = (loss + vector[ERROR] / gain) * (1 + QUANTISING_ERROR)
-        terms[LENGTH] += length * QUANTISING_ERROR
-        terms[BEND] = vector[SQUARE] / gain * (1 - QUANTISING_ERROR)
-        out.offsets[i] = -offset
+        p, terms = vectors[i, :d], out.terms[i]
+        gain = np.float32(max(_peak(p) / largest, SMALLEST_STEP))
+        length, loss = _round(p, gain, 0, out.data[i].view(np.uint8))
+        terms[LOSS] = length * margin
+        terms[LENGTH] = (loss + QUANTISING_ERROR * length) * margin
+        terms[BEND] = vectors[i, SQUARE] / gain * (1 - QUANTISING_ERROR)
         out.gains[i] *= gain
 
 
 @vectorised
-def _round_dual(
-    vector: Array, widths: Array, zeros: Array, gain: float, out: Array
-) -> tuple[float, float, float]:
-    """Write b. Give |b|², |δ|² and b · zeros."""
-    square = loss_square = offset = 0.0
-    inverse = 1 / gain
-    for k in range(len(widths)):
-        exact = vector[k] * widths[k] * inverse
-        whole = np.rint(exact)
-        out[k] = np.int32(whole)
-        square, loss_square = square + whole * whole, loss_square + (exact - whole) ** 2
-        offset += whole * np.int32(zeros[k])
-    return square, loss_square, offset
+def _round(values: Array, step: np.float32, zero: int, out: Array) -> tuple[float, float]:
+    """Write the nearest whole numbers of steps. Give their length, and that of the rest."""
+    inverse, square, rest_square = np.float32(1) / step, np.float32(0), np.float32(0)
+    for k in range(len(values)):
+        steps = values[k] * inverse
+        whole = np.rint(steps)
+        out[k] = np.int32(whole) + zero
+        square += whole * whole
+        rest_square += (steps - whole) * (steps - whole)
+    return np.sqrt(float(square)), np.sqrt(rest_square + len(values) * FLOAT32_UNDERFLOW)
 
 
-@kernel
-def quantise_rows(augmented: Array, inverse_widths: Array, data: Array, terms: Array) -> None:
-    """Write the bytes of some augmented rows and their terms; with no ``data``, exact ones."""
-    d = augmented.shape[1] - N_EXTRA
-    for j in range(len(augmented)):
-        row, step, loss_square = augmented[j], np.float32(1), np.float32(0)
-        if len(data):
-            step = np.float32(max(_peak(row, inverse_widths), 2.0**-100) / 127)
-            loss_square = _round_row(row, inverse_widths, step, data[j])
-        length = row[ERROR] * (1 + float32_error(d))
-        loss = step * np.sqrt(loss_square + d * FLOAT32_UNDERFLOW) * (1 + float32_error(d))
-        terms[j, STEP], terms[j, LOSS] = step, loss + length * QUANTISING_ERROR
-        terms[j, LENGTH], terms[j, BEND] = length, row[SQUARE]
-
-
-@vectorised
-def _round_row(row: Array, inverse_widths: Array, step: np.float32, out: Array) -> np.float32:
-    """Write a + 128, and give |e / s|²."""
-    loss_square, inverse = np.float32(0), np.float32(1) / step
-    for k in range(len(inverse_widths)):
-        exact = row[k] * inverse_widths[k] * inverse
-        whole = np.rint(exact)
-        out[k] = np.int32(whole) + ZERO_BYTE
-        loss_square += (exact - whole) * (exact - whole)
-    return loss_square
-
-
-@vectorised
-def _peak(values: Array, factors: Array) -> float:
-    """Give the largest size of a product, rounded to float32."""
-    # Such numbers are in the order of their bits, and a maximum of integers is vectorised.
+@routine
+def _peak(values: Array) -> float:
+    """Give the largest size among some float32 values."""
+    # Sizes are in the order of their bits, and a maximum of integers is vectorised.
     peak = np.int32(0)
-    for k in range(len(factors)):
-        peak = max(peak, np.float32(abs(values[k] * factors[k])).view(np.int32))
+    for k in range(len(values)):
+        peak = max(peak, np.float32(abs(values[k])).view(np.int32))
     return float(np.int32(peak).view(np.float32))

@@ -9,9 +9,8 @@ See "Float64 scores" in ``docs/numerics.rst``.
 import numpy as np
 
 from ..data.rows import Rows, for_any_dtype, tie_breaker, widen
-from ..runtime.intrinsics import prefetch
 from ..runtime.jit import routine
-from ..runtime.vectors import Array, Record
+from ..runtime.vectors import Array, Record, prefetch_row
 from ..tolerances import CRUDE_BOUND_LOSS, ZERO_TIE_BREAK, float64_error
 from .duals import Dual
 
@@ -32,9 +31,7 @@ def score_rows(
     bound, first_scale = 0.0, scale[0]
     for position in range(len(indices)):
         if position + ahead < len(indices):
-            upcoming = rows.data[indices[position + ahead]]
-            for byte in range(0, min(len(upcoming), 4096), 64):
-                prefetch(upcoming, byte)
+            prefetch_row(rows.data[indices[position + ahead]])
         j = indices[position]
         row, along, square, size = X[j], 0.0, 0.0, 0.0  # v · e, |e|² and Σ |vₖ eₖ|
         if is_plane and rows.has_one_scale:  # The hottest loop of a scan, with one load less.

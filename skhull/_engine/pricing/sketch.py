@@ -14,20 +14,12 @@ from ..data.hull import Hull
 from ..runtime.batching import chunks
 from ..runtime.threads import map_in_threads
 from ..runtime.vectors import Array
-from .augmented import ERROR, N_EXTRA, SQUARE, Frame, augmented_duals, augmented_rows, new_frame
+from .augmented import ERROR, N_EXTRA, SQUARE, augmented_duals, augmented_rows
 from .byte_sweep import PRODUCT, Portion, sweep_bytes
 from .duals import Duals
 from .products import sweep
 from .protocol import Guarantee, Pricer, WorkingSets
-from .quantised import (
-    LOSS,
-    N_TERMS,
-    ZERO_BYTE,
-    ByteRows,
-    padded_width,
-    quantise_duals,
-    quantise_rows,
-)
+from .quantised import ByteRows, quantise_duals, quantise_rows
 
 
 class Sketch(NamedTuple):
@@ -40,7 +32,6 @@ class ByteSketch(NamedTuple):
     """A sketch on principal components, `quantised`."""
 
     rows: ByteRows
-    frame: Frame
     projection: Array
 
 
@@ -49,7 +40,7 @@ class SketchPricer(Pricer):
 
     def __init__(self, exact: Pricer, sketch: Sketch | ByteSketch) -> None:
         super().__init__(exact.hull, exact.workload)
-        self.exact, self.sketch = exact, sketch
+        self.exact, self.sketch, self.rough_rows = exact, sketch, exact.rough_rows
         # Together they cost less than one certified pass.
         size = (sketch.vectors if isinstance(sketch, Sketch) else sketch.rows.data).size
         saving = len(self.hull.distinct) * len(self.hull.scale) // size
@@ -60,15 +51,16 @@ class SketchPricer(Pricer):
             self.exact.price(duals, sets)
             return
         hull, sketch = self.hull, self.sketch
+        sets.headers["cutoff"] = -np.inf  # A sketch's scores are on a scale of their own.
         augmented = augmented_duals(hull, duals, sets.headers["query"])
         if sketch.projection is not None:
             augmented = augmented._replace(vectors=augmented.vectors @ sketch.projection)
         if isinstance(sketch, Sketch):
             sweep(hull, sketch.indices, duals, augmented, sets, stored=sketch.vectors)
             return
-        zeros = np.full(len(sketch.frame.widths), ZERO_BYTE, np.uint8)
-        rounded = quantise_duals(augmented, sketch.frame, zeros, PRODUCT.largest)
-        portion = Portion(hull.distinct, sketch.rows, 0, len(hull.distinct))
+        rounded = quantise_duals(augmented, PRODUCT.largest, as_bounds=False)
+        n = len(hull.distinct)
+        portion = Portion(hull.distinct, sketch.rows, np.arange(n), 0, n)
         sweep_bytes(portion, duals, rounded, sets)
 
 
@@ -83,12 +75,7 @@ def byte_sketch_of(hull: Hull, n_threads: int) -> ByteSketch | None:
 
 def quantised_sketch(sketch: Sketch) -> ByteSketch:
     assert sketch.projection is not None
-    n, rank = len(sketch.vectors), sketch.vectors.shape[1] - N_EXTRA
-    frame = new_frame(np.zeros(rank), np.ones(rank))
-    data, terms = np.zeros((n, padded_width(rank)), np.uint8), np.empty((n, N_TERMS), np.float32)
-    quantise_rows(sketch.vectors, frame.inverse_widths, data, terms)
-    terms[:, LOSS], data.flags.writeable = 0, False  # An estimate ranks better than a bound.
-    return ByteSketch(ByteRows(data, np.arange(n), terms), frame, sketch.projection)
+    return ByteSketch(quantise_rows(sketch.vectors), sketch.projection)
 
 
 def sketch_of(hull: Hull, n_threads: int) -> Sketch | None:

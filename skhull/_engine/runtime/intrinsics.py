@@ -97,14 +97,6 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def count_bits(_: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.int64), generate
-
-
-@intrinsic
 def is_set(_: Any, flag: Any) -> Any:
     """Read a uint8 flag that another thread may write. A plain read could be hoisted."""
 

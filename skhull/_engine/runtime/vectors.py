@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .intrinsics import prefetch
 from .jit import routine, vectorised
 
 Array = NDArray[Any]
@@ -34,6 +35,22 @@ def dot(a: Array, b: Array) -> float:
     for k in range(len(a)):
         total += a[k] * b[k]
     return total
+
+
+@routine
+def byte_dot(row: Array, vector: Array) -> np.int32:
+    """Multiply bytes by small integers, over the length of those, in 32 bits."""
+    total = np.int32(0)
+    for k in range(len(vector)):
+        total = np.int32(total + np.int32(row[k]) * np.int32(vector[k]))
+    return total
+
+
+@routine
+def prefetch_row(row: Array) -> None:
+    """Start to bring some bytes into the cache. The processor follows on after a page."""
+    for byte in range(0, min(len(row), 4096), 64):
+        prefetch(row, byte)
 
 
 @routine
