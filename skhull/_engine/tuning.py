@@ -4,9 +4,9 @@ Each group names the benchmark that shows its effect: ``python -m benchmarks.NAM
 """
 
 # Working sets. `projection`, `shapes`
-MOST_SEEDS = 128  # The nearest rows with which a query begins.
+MOST_SEEDS = 64  # The nearest rows with which a query begins.
 FEWEST_THRESHOLD_SEEDS, MOST_THRESHOLD_SEEDS = 12, 64  # The same, if a crude plane may do.
-USUAL_WORKING_SET, LARGEST_WORKING_SET = 192, 4096
+USUAL_WORKING_SET, LARGEST_WORKING_SET = 128, 4096
 # Rows for each of the support: many more come near a sphere through it than near its plane.
 ROWS_PER_PLANE_VERTEX, ROWS_PER_SPHERE_VERTEX = 3, 8
 PATIENCE = 4  # After this many certified passes, working sets double with each.
@@ -20,7 +20,7 @@ LARGE_SIMPLEX = 8  # A walk from a larger support first fetches the query's neig
 SPHERE_OFFSET = 64  # How many edge lengths outside the hull a first sphere is centred.
 
 # Solves on a Gram matrix. `projection`, `shapes`
-SMALLEST_BLOCK_SUPPORT = 8  # From this size on, rows enter and leave in blocks,
+SMALLEST_BLOCK_SUPPORT = 40  # From this size on, rows enter and leave in blocks,
 BLOCK_PATIENCE = 3  # until so many exchanges in a row have left no fewer faulty rows.
 UPDATE_SHARE = 16  # A factor is updated if at most one row in so many changes.
 
@@ -49,7 +49,7 @@ DEVICE_SCORES = 2**26  # `device`
 FEWEST_BYTE_COLUMNS, FEWEST_BYTE_ROWS = 32, 1024
 FEW_BYTE_QUERIES = 6  # These do not repay a panel.
 STRIP_TILES = 16
-DOUBT_PER_COLUMN = 16  # Rows in doubt: at most about this times d over the largest byte.
+DOUBT_PER_COLUMN = 32  # Rows in doubt: at most about this times d over the largest byte.
 
 # Rough descents. `projection`
 ROUGH_ENTRANTS, MOST_ROUGH_ROUNDS = 16, 32

@@ -20,7 +20,7 @@ import numpy as np
 from ..data.hull import Hull
 from ..data.rows import Rows, read_edge
 from ..runtime.jit import kernel, vectorised
-from ..runtime.vectors import Array
+from ..runtime.vectors import Array, norm
 from ..tolerances import (
     FLOAT32_UNDERFLOW,
     FLOAT32_WIDTH,
@@ -70,7 +70,7 @@ def augmented_duals(hull: Hull, duals: Duals, queries: Array) -> AugmentedDuals:
     m, d = len(queries), len(hull.scale)
     augmented = AugmentedDuals(np.empty((m, d + N_EXTRA), np.float32), *np.empty((2, m)))
     frame, queries = hull.cached(frame_of), np.ascontiguousarray(queries)
-    _write_augmented_duals(hull.scale, frame, duals, queries, augmented, np.empty(d))
+    _write_augmented_duals(hull.scale, frame, duals, queries, augmented, np.empty((2, d)))
     return augmented
 
 
@@ -97,24 +97,19 @@ def _squares(z: Array, inverse_widths: Array) -> tuple[float, float]:
 
 @kernel
 def _write_augmented_duals(
-    scale: Array, frame: Frame, duals: Duals, queries: Array, out: AugmentedDuals, p: Array
+    scale: Array, frame: Frame, duals: Duals, queries: Array, out: AugmentedDuals, scratch: Array
 ) -> None:
-    d = len(p)
+    o, p, d = scratch[0], scratch[1], len(scale)
     for position in range(len(queries)):
         dual, vector = dual_of(duals, queries[position]), out.vectors[position]
         curvature = dual.terms.curvature
-        along = size = origin_square = p_square = 0.0
         for k in range(d):
-            o, v = (dual.origin[k] - frame.centre[k]) * scale[k], dual.direction[k]
-            p[k] = v + curvature * o
-            along, size = along + v * o, size + abs(v * o)
-            origin_square, p_square = origin_square + o * o, p_square + p[k] ** 2
+            o[k] = (dual.origin[k] - frame.centre[k]) * scale[k]
+        along, size, origin_square = _add_origin(dual.direction, curvature, o, p)
 
         # Dividing by the gain brings every coordinate into [-1, 1].
-        gain, weighted_square = max(np.sqrt(p_square), curvature), 0.0
-        for k in range(d):
-            vector[k] = p[k] / gain
-            weighted_square += (vector[k] * frame.widths[k]) ** 2
+        gain = max(norm(p), curvature)
+        weighted_square = _write_coordinates(p, 1 / gain, frame.widths, vector)
         vector[SQUARE] = curvature / gain
         vector[ERROR] = float32_error(d) * np.sqrt(weighted_square) + FLOAT32_UNDERFLOW
 
@@ -123,3 +118,23 @@ def _write_augmented_duals(
         underflow = (d + 8) * FLOAT32_UNDERFLOW * gain
         out.gains[position] = gain
         out.shifts[position] = rounding + underflow + dual.terms.anchor_perturbation - offset
+
+
+@vectorised
+def _add_origin(v: Array, curvature: float, o: Array, p: Array) -> tuple[float, float, float]:
+    """Write p. Give v · o, Σ |vₖ oₖ| and |o|²."""
+    along = size = square = 0.0
+    for k in range(len(p)):
+        p[k] = v[k] + curvature * o[k]
+        along, size, square = along + v[k] * o[k], size + abs(v[k] * o[k]), square + o[k] ** 2
+    return along, size, square
+
+
+@vectorised
+def _write_coordinates(p: Array, factor: float, widths: Array, vector: Array) -> float:
+    """Write p times a factor, and give the squared length of that times w."""
+    square = 0.0
+    for k in range(len(p)):
+        vector[k] = p[k] * factor
+        square += (vector[k] * widths[k]) ** 2
+    return square

@@ -13,11 +13,11 @@ from ..runtime.byte_products import (
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.intrinsics import lowest_bit
 from ..runtime.jit import inlined, kernel, routine
-from ..runtime.vectors import Array, Record, aligned, byte_dot, round_down
+from ..runtime.vectors import Array, Record, aligned, round_down
 from ..tuning import FEW_BYTE_QUERIES, STRIP_TILES
 from .duals import Duals, leaves_out
 from .protocol import WorkingSets, interim_size, trim
-from .quantised import LEAST, LOSS, N_TERMS, STEP, ByteDuals, ByteRows
+from .quantised import LEAST, N_TERMS, ByteDuals, ByteRows, byte_bound, finest
 
 HAS_BYTE_PRODUCT = bool(available_products())
 # A processor that has none never compiles it.
@@ -42,9 +42,17 @@ class _Scratch(NamedTuple):
     places: Array  # Of a strip, filled up to whole tiles.
     totals: Array  # Of a tile,
     bounds: Array  # and of a strip.
-    offsets: Array  # (m,) -b · zeros
     hits: Array  # Positions in those.
     interrupt: Array
+
+
+def largest_integer(n_queries: int, d: int) -> int:
+    """Give how finely a sweep can take its dual iterates."""
+    return PRODUCT.largest if _fills_panels(n_queries) else finest(d)
+
+
+def _fills_panels(n_queries: int) -> bool:
+    return HAS_BYTE_PRODUCT and n_queries > FEW_BYTE_QUERIES
 
 
 def sweep_bytes(portion: Portion, duals: Duals, rounded: ByteDuals, sets: WorkingSets) -> None:
@@ -55,11 +63,10 @@ def sweep_bytes(portion: Portion, duals: Duals, rounded: ByteDuals, sets: Workin
         places=np.empty(_STRIP_ROWS, np.intp),
         totals=aligned((_TILE_ROWS, _PANEL_QUERIES), np.int32),
         bounds=aligned((_STRIP_ROWS, _PANEL_QUERIES), np.float32),
-        offsets=-(rounded.data @ portion.rows.zeros.astype(np.float64)).astype(np.int32),
         hits=np.empty(_STRIP_ROWS * _PANEL_QUERIES + 2, np.int32),
         interrupt=interrupt_flag(),
     )
-    if HAS_BYTE_PRODUCT and m > FEW_BYTE_QUERIES:
+    if _fills_panels(m):
         panels = aligned((n_panels, 1 + width // 4, _PANEL_QUERIES), np.int32)
         terms = aligned((n_panels, N_TERMS, _PANEL_QUERIES), np.float32)
         terms[:, LEAST] = np.inf  # A lane without a query wants no row.
@@ -79,7 +86,7 @@ def _sweep_panels(
     scratch: _Scratch,
 ) -> None:
     rows, n = portion.rows, len(portion.indices)
-    _interleave(rounded, scratch.offsets, sets, panels, terms)
+    _interleave(rounded, sets, panels, terms)
     for number in range(-(-n // _STRIP_ROWS)):
         stop_if_interrupted(scratch.interrupt)
         start, count, share_seen = _strip(portion, number)
@@ -108,13 +115,16 @@ def _strip(portion: Portion, number: int) -> tuple[int, int, float]:
 
 
 @inlined
-def _interleave(rounded: ByteDuals, offsets: Array, sets: WorkingSets, panels: Array, terms: Array) -> None:
+def _interleave(rounded: ByteDuals, sets: WorkingSets, panels: Array, terms: Array) -> None:
     for k in range(len(sets.headers)):
         p, lane = divmod(k, _PANEL_QUERIES)
-        fours = rounded.data[k].view(np.int32)
-        panels[p, 0, lane] = offsets[k]
-        for line in range(len(fours)):
-            panels[p, 1 + line, lane] = fours[line]
+        b = rounded.data[k]
+        panels[p, 0, lane] = -rounded.offsets[k]
+        for line in range(len(b) // 4):
+            four = 0
+            for byte in range(4):
+                four |= (b[np.uintp(4 * line + byte)] & 255) << 8 * byte
+            panels[p, 1 + line, lane] = four
         for line in range(N_TERMS):
             terms[p, line, lane] = rounded.terms[k, line]
         terms[p, LEAST, lane] = _least_wanted(rounded, sets.headers[k], k)
@@ -151,14 +161,9 @@ def _sweep_singly(
         stop_if_interrupted(scratch.interrupt)
         start, count, share_seen = _strip(portion, number)
         for k in range(len(sets.headers)):
-            vector, terms = rounded.data[k], rounded.terms[k]
             least = _least_wanted(rounded, sets.headers[k], k)
             for r in range(start, start + count):
-                place = np.uintp(portion.places[r])
-                total = scratch.offsets[k] + byte_dot(rows.data[place], vector)
-                bound = rows.terms[place, STEP] * np.float32(total)
-                for term in range(LOSS, N_TERMS):
-                    bound += rows.terms[place, term] * terms[term]
+                bound = byte_bound(rows, np.uintp(portion.places[r]), rounded, k)
                 j = portion.indices[r]
                 if bound > least and _keep(dual_terms, rounded, sets, k, j, bound, share_seen):
                     least = _least_wanted(rounded, sets.headers[k], k)

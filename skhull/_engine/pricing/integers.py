@@ -14,9 +14,9 @@ from ..data.hull import Hull
 from ..data.rows import Rows
 from ..runtime.batching import chunks, memory_budget
 from ..runtime.jit import kernel
-from ..runtime.vectors import largest
-from .augmented import augmented_duals
-from .byte_sweep import PRODUCT, Portion, sweep_bytes
+from ..runtime.vectors import largest, prefetch_row
+from .augmented import AugmentedDuals, augmented_duals
+from .byte_sweep import PRODUCT, Portion, largest_integer, sweep_bytes
 from .duals import Duals, dual_of
 from .products import ProductPricer
 from .protocol import (
@@ -30,7 +30,7 @@ from .protocol import (
     trim,
     trim_if_full,
 )
-from .quantised import N_TERMS, RoughRows, byte_rows, has_own_bytes, quantise_duals
+from .quantised import N_TERMS, ByteDuals, ByteRows, RoughRows, byte_bound, byte_rows, finest, has_own_bytes, quantise_duals
 
 
 class IntegerPricer(ProductPricer):
@@ -46,31 +46,35 @@ class IntegerPricer(ProductPricer):
 
     def price(self, duals: Duals, sets: WorkingSets) -> None:
         is_worthwhile = self.rough_rows is not None or len(sets.headers) > tuning.FEW_QUERIES
-        if sets.guarantee == Guarantee.HEURISTIC:
-            self._sweep_bytes(duals, sets)
-        elif sets.guarantee == Guarantee.CERTIFIED and is_worthwhile:
-            self._certify(duals, sets)
-        else:
+        if sets.guarantee == Guarantee.RANKED or not is_worthwhile:
             super().price(duals, sets)
+            return
+        augmented = augmented_duals(self.hull, duals, sets.headers["query"])
+        if sets.guarantee == Guarantee.HEURISTIC:
+            self._sweep_bytes(duals, augmented, sets)
+            return
 
-    def _certify(self, duals: Duals, sets: WorkingSets) -> None:
-        headers, empty_headers = sets.headers, sets.headers.copy()
-        n_in_doubt = len(self.hull.scale) * tuning.DOUBT_PER_COLUMN // PRODUCT.largest
+        headers, empty_headers, d = sets.headers, sets.headers.copy(), len(self.hull.scale)
+        n_in_doubt = d * tuning.DOUBT_PER_COLUMN // PRODUCT.largest
         sizes = np.maximum(headers["size"], min(n_in_doubt, len(self.hull.distinct)))
         shortlists = new_working_sets(
             headers["query"], sizes, headers["cutoff"], Guarantee.BOUNDED, sets.groups
         )
-        self._sweep_bytes(duals, shortlists)
+        self._sweep_bytes(duals, augmented, shortlists)
+        if self.rough_rows is not None:
+            rounded = self.rough_rows.rounded
+            _tighten(rounded, quantise_duals(augmented, rounded.zeros, finest(d)), shortlists)
         _consider_shortlists(self.rows, duals, shortlists, sets)
         # No row that is not listed has a bound above the cutoff of the list.
         is_doubtful = shortlists.headers["cutoff"] > headers["best_score"]
         price_again(super().price, duals, sets, empty_headers, is_doubtful)
 
-    def _sweep_bytes(self, duals: Duals, sets: WorkingSets) -> None:
-        augmented = augmented_duals(self.hull, duals, sets.headers["query"])
-        as_bounds = sets.guarantee != Guarantee.HEURISTIC
-        rounded = quantise_duals(augmented, PRODUCT.largest, as_bounds=as_bounds)
+    def _sweep_bytes(self, duals: Duals, augmented: AugmentedDuals, sets: WorkingSets) -> None:
+        largest = largest_integer(len(sets.headers), len(self.hull.scale))
+        as_bounds, rounded = sets.guarantee != Guarantee.HEURISTIC, None
         for portion in self._portions():
+            zeros = portion.rows.zeros  # The same for all.
+            rounded = rounded or quantise_duals(augmented, zeros, largest, as_bounds=as_bounds)
             sweep_bytes(portion, duals, rounded, sets)
 
     def _portions(self) -> Iterator[Portion]:
@@ -81,6 +85,19 @@ class IntegerPricer(ProductPricer):
         for part in chunks(n, len(self.hull.scale), limit=tuning.CALL_VALUES):
             rows = byte_rows(self.hull, indices[part])
             yield Portion(indices[part], rows, np.arange(len(rows.data)), part.start, n)
+
+
+@kernel
+def _tighten(rows: ByteRows, fine: ByteDuals, shortlists: WorkingSets) -> None:
+    """Bound the rows that may enter again, with dual iterates that are hardly rounded."""
+    for position in range(len(shortlists.headers)):
+        members, bounds = contents(shortlists, shortlists.headers[position])
+        for k in range(len(members)):
+            if k + 2 < len(members) and bounds[k + 2] > 0:
+                prefetch_row(rows.data[members[k + 2]])
+            if bounds[k] > 0:
+                bound = byte_bound(rows, members[k], fine, position)
+                bounds[k] = bound * fine.gains[position] + fine.shifts[position]
 
 
 @kernel
@@ -95,6 +112,8 @@ def _consider_shortlists(
             members[0], members[best] = members[best], members[0]
             bounds[0], bounds[best] = bounds[best], bounds[0]
         for k in range(len(members)):
+            if k + 2 < len(members) and bounds[k + 2] > header.best_score:
+                prefetch_row(rows.data[members[k + 2]])
             consider(rows, dual, sets, header, members[k], bounds[k])
             trim_if_full(sets, header, header.size)
         trim(sets, header, header.size)

@@ -15,9 +15,9 @@ import numpy as np
 
 from ..data.hull import Hull
 from ..runtime.batching import chunks
-from ..runtime.jit import kernel, routine, vectorised
+from ..runtime.jit import inlined, kernel, routine, vectorised
 from ..runtime.threads import map_in_threads
-from ..runtime.vectors import Array
+from ..runtime.vectors import Array, byte_dot
 from ..tolerances import FLOAT32_UNDERFLOW, QUANTISING_ERROR, SMALLEST_STEP, float32_error
 from .augmented import N_EXTRA, SQUARE, AugmentedDuals, augmented_rows, frame_of
 
@@ -42,9 +42,10 @@ class RoughRows(NamedTuple):
 
 
 class ByteDuals(NamedTuple):
-    """A row's violation is at most ``gain * (s b · a + the other terms' products) + shift``."""
+    """A row's violation is at most ``gain * byte_bound + shift``."""
 
-    data: Array  # (m, as wide as the rows) int8: b
+    data: Array  # (m, as wide as the rows) int16: b
+    offsets: Array  # (m,) b · zeros
     terms: Array  # (m, N_TERMS) float32
     gains: Array
     shifts: Array
@@ -91,15 +92,32 @@ def _finished(data: Array, terms: Array) -> ByteRows:
     return ByteRows(data, np.full(data.shape[1], _ZERO_BYTE, np.uint8), terms)
 
 
-def quantise_duals(augmented: AugmentedDuals, largest: int, *, as_bounds: bool) -> ByteDuals:
+def quantise_duals(
+    augmented: AugmentedDuals, zeros: Array, largest: int, *, as_bounds: bool = True
+) -> ByteDuals:
     """Round to integers up to ``largest`` in size, for bounds or else for mere estimates."""
-    m, d = len(augmented.gains), augmented.vectors.shape[1] - N_EXTRA
-    data, terms = np.zeros((m, padded_width(d)), np.int8), np.empty((m, N_TERMS), np.float32)
-    duals = ByteDuals(data, terms, augmented.gains.copy(), augmented.shifts)
-    _quantise_duals(augmented.vectors, largest, duals)
+    m = len(augmented.gains)
+    data, terms = np.zeros((m, len(zeros)), np.int16), np.empty((m, N_TERMS), np.float32)
+    duals = ByteDuals(data, np.empty(m, np.int32), terms, augmented.gains.copy(), augmented.shifts)
+    _quantise_duals(augmented.vectors, zeros, largest, duals)
     if not as_bounds:
         terms[:, LOSS] = terms[:, LENGTH] = 0
     return duals
+
+
+def finest(d: int) -> int:
+    """Give the largest integers of which d products with bytes still fit in 32 bits."""
+    return min(2**23 // d, 2**14)
+
+
+@inlined
+def byte_bound(rows: ByteRows, place: int, duals: ByteDuals, k: int) -> np.float32:
+    """Give s b · a plus the products of the other terms, for one row and one dual iterate."""
+    total = byte_dot(rows.data[place], duals.data[k]) - duals.offsets[k]
+    bound = rows.terms[place, STEP] * np.float32(total)
+    for term in range(LOSS, N_TERMS):
+        bound += rows.terms[place, term] * duals.terms[k, term]
+    return bound
 
 
 @kernel
@@ -118,16 +136,17 @@ def _quantise_rows(augmented: Array, data: Array, terms: Array) -> None:
 
 
 @kernel
-def _quantise_duals(vectors: Array, largest: int, out: ByteDuals) -> None:
+def _quantise_duals(vectors: Array, zeros: Array, largest: int, out: ByteDuals) -> None:
     d = vectors.shape[1] - N_EXTRA
     margin = 1 + 2 * float32_error(d)
     for i in range(len(vectors)):
         p, terms = vectors[i, :d], out.terms[i]
         gain = np.float32(max(_peak(p) / largest, SMALLEST_STEP))
-        length, loss = _round(p, gain, 0, out.data[i].view(np.uint8))
+        length, loss = _round(p, gain, 0, out.data[i])
         terms[LOSS] = length * margin
         terms[LENGTH] = (loss + QUANTISING_ERROR * length) * margin
         terms[BEND] = vectors[i, SQUARE] / gain * (1 - QUANTISING_ERROR)
+        out.offsets[i] = byte_dot(zeros, out.data[i])
         out.gains[i] *= gain
 
 

@@ -15,7 +15,7 @@ from ..runtime.batching import chunks
 from ..runtime.threads import map_in_threads
 from ..runtime.vectors import Array
 from .augmented import ERROR, N_EXTRA, SQUARE, augmented_duals, augmented_rows
-from .byte_sweep import PRODUCT, Portion, sweep_bytes
+from .byte_sweep import Portion, largest_integer, sweep_bytes
 from .duals import Duals
 from .products import sweep
 from .protocol import Guarantee, Pricer, WorkingSets
@@ -58,7 +58,8 @@ class SketchPricer(Pricer):
         if isinstance(sketch, Sketch):
             sweep(hull, sketch.indices, duals, augmented, sets, stored=sketch.vectors)
             return
-        rounded = quantise_duals(augmented, PRODUCT.largest, as_bounds=False)
+        largest = largest_integer(len(sets.headers), len(sketch.rows.zeros))
+        rounded = quantise_duals(augmented, sketch.rows.zeros, largest, as_bounds=False)
         n = len(hull.distinct)
         portion = Portion(hull.distinct, sketch.rows, np.arange(n), 0, n)
         sweep_bytes(portion, duals, rounded, sets)
