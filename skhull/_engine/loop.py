@@ -145,7 +145,9 @@ class ColumnGeneration:
             if rough_rows is None:
                 self._advance(sets)
             else:
-                _advance_roughly(rough_rows, self.block, sets, self.settings, self._rough_scratch)
+                _advance_roughly(
+                    rough_rows, self.block, sets, self.settings, self._rough_scratch
+                )
             if number == 0:  # The nearest rows often suffice to clear a threshold.
                 is_busy = progress["threshold"][active] == np.inf
             else:
@@ -261,10 +263,16 @@ def _advance_roughly(
         if block.progress[header.query].stage == SEEDING:
             if not header.count:
                 continue
-            point.state.size, point.support[0], point.weights[0] = 1, members[largest(scores)], 1
+            point.state.size, point.support[0], point.weights[0] = (
+                1,
+                members[largest(scores)],
+                1,
+            )
             block.progress[header.query].stage = DESCENDING
         locality = settings.goal.locality
-        point.state.steps += descend_roughly(scratch, rows, point, dual, members, scores, locality)
+        point.state.steps += descend_roughly(
+            scratch, rows, point, dual, members, scores, locality
+        )
         header.size = min(header.size, point.state.size + most_entrants(point.state.size))
 
 

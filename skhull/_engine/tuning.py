@@ -20,7 +20,8 @@ LARGE_SIMPLEX = 8  # A walk from a larger support first fetches the query's neig
 SPHERE_OFFSET = 64  # How many edge lengths outside the hull a first sphere is centred.
 
 # Solves on a Gram matrix. `projection`, `shapes`
-SMALLEST_BLOCK_SUPPORT = 40  # From this size on, rows enter and leave in blocks,
+FEWEST_LAPACK_ROWS = 32
+SMALLEST_BLOCK_SUPPORT = 24  # From this size on, rows enter and leave in blocks,
 BLOCK_PATIENCE = 3  # until so many exchanges in a row have left no fewer faulty rows.
 UPDATE_SHARE = 16  # A factor is updated if at most one row in so many changes.
 

@@ -26,7 +26,7 @@ from ..runtime.jit import inlined, routine, vectorised
 from ..runtime.lapack import cholesky
 from ..runtime.vectors import Array, bring_forward, dot
 from ..tolerances import GRAM_OPTIMALITY, GRAM_PIVOT
-from ..tuning import BLOCK_PATIENCE, SMALLEST_BLOCK_SUPPORT, UPDATE_SHARE
+from ..tuning import BLOCK_PATIENCE, FEWEST_LAPACK_ROWS, SMALLEST_BLOCK_SUPPORT, UPDATE_SHARE
 from .face import solve_backward, solve_forward
 
 # The rows of the scratch array `work`.
@@ -61,10 +61,29 @@ def minimise(
 
     Even after giving up, the weights are positive and sum to 1, to within rounding.
     """
-    shift = _shift(gram, len(linear))
+    shift = shift_for(gram, len(linear))
     if not size:
         support[0], weights[0], size = _best_row(gram, linear), 1.0, 1
-    size = _factorise(gram, shift, linear, support, weights, size, factor, work)
+    size = factorise(gram, shift, linear, support, weights, size, factor, work)
+    return resume(
+        gram, shift, linear, support, weights, size, max_steps, factor, work, interrupt
+    )
+
+
+@routine
+def resume(
+    gram: Array,
+    shift: float,
+    linear: Array,
+    support: Array,
+    weights: Array,
+    size: int,
+    max_steps: int,
+    factor: Array,
+    work: Array,
+    interrupt: Array,
+) -> tuple[int, bool]:
+    """`minimise` from a factored support, such as the last solve left. Other rows may change."""
     _normalise(weights, size)
     may_exchange, entrant = True, -1
     for _ in range(max_steps):
@@ -92,8 +111,28 @@ def minimise(
     return size - (weights[size - 1] == 0), False
 
 
+@routine
+def level(
+    gram: Array, support: Array, descents: Array, size: int, factor: Array, work: Array
+) -> bool:
+    """Replace a support's descents by the move of its weights that would make them level.
+
+    If they come from the rows, and not from G, that is a step of iterative refinement. Give
+    False if the support is dependent.
+    """
+    shift, linear = shift_for(gram, len(gram)), work[_DESCENTS]
+    for i in range(size):
+        linear[support[i]] = descents[i]
+    if factorise(gram, shift, linear, support, descents, size, factor, work) < size:
+        return False
+    _write_goals(size, 0.0, factor, work)
+    for i in range(size):
+        descents[i] = work[_GOALS, i]
+    return True
+
+
 @inlined
-def _shift(gram: Array, n: int) -> float:
+def shift_for(gram: Array, n: int) -> float:
     """Give c, on the scale of G."""
     trace = 0.0
     for j in range(n):
@@ -126,8 +165,8 @@ def _run_minor_cycles(
 ) -> int:
     """Head for the best point of the affine hull, dropping each row whose weight reaches 0."""
     while size > 1:
-        _write_goals(size, factor, work)
-        share, leaving = 1.0, -1
+        _write_goals(size, 1.0, factor, work)
+        share, leaving = 1.0, np.intp(-1)
         for i in range(size):
             if not work[_GOALS, i] > 0:
                 reach = weights[i] / (weights[i] - work[_GOALS, i])
@@ -147,12 +186,12 @@ def _run_minor_cycles(
 
 
 @routine
-def _write_goals(size: int, factor: Array, work: Array) -> None:
-    """Write the best weights on the support's affine hull."""
+def _write_goals(size: int, total: float, factor: Array, work: Array) -> None:
+    """Write the best weights on the support that have this sum, whatever their signs."""
     along = square = 0.0
     for i in range(size):
         along, square = along + work[_Y, i] * work[_Z, i], square + work[_Z, i] ** 2
-    multiplier = (1 - along) / square
+    multiplier = (total - along) / square
     for i in range(size):
         work[_GOALS, i] = work[_Y, i] + multiplier * work[_Z, i]
     solve_backward(factor, work[_GOALS, :size])
@@ -240,7 +279,7 @@ def _exchange_blocks(
         if not patience:
             _normalise(weights, size)
             return size, False
-        _write_goals(size, factor, work)
+        _write_goals(size, 1.0, factor, work)
         for i in range(size):
             weights[i] = work[_GOALS, i]
         bar = _write_descents(gram, shift, linear, support, weights, size, work)
@@ -270,16 +309,16 @@ def _exchange(
             support[size] = support[i]
             size += _append(gram, shift, linear, support, size, factor, work)
         return size
-    size = 0
+    size = np.intp(0)
     for i in range(start + n_entering):
         if i >= start or weights[i] > 0:
             support[size], weights[size] = support[i], weights[i]
             size += 1
-    return _factorise(gram, shift, linear, support, weights, size, factor, work)
+    return factorise(gram, shift, linear, support, weights, size, factor, work)
 
 
 @routine
-def _factorise(
+def factorise(
     gram: Array,
     shift: float,
     linear: Array,
@@ -290,8 +329,8 @@ def _factorise(
     work: Array,
 ) -> int:
     """Factor a support afresh, without its dependent rows. Give how many are left."""
-    rank = 0
-    if SMALLEST_BLOCK_SUPPORT <= size <= len(factor):
+    rank = np.intp(0)
+    if FEWEST_LAPACK_ROWS <= size <= len(factor):
         for i in range(size):
             products, row = gram[support[i]], factor[i]
             for k in range(i + 1):

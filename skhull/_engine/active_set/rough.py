@@ -15,27 +15,28 @@ import numpy as np
 
 from ..pricing.duals import Dual, set_dual, set_initial_cutoff
 from ..pricing.quantised import BEND, STEP, ByteRows, RoughRows
-from ..runtime.interrupts import interrupt_flag
+from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.jit import inlined, routine, vectorised
 from ..runtime.vectors import Array, bring_forward, byte_dot, dot, largest, prefetch_row
+from ..tolerances import SHORTEST_LENGTH
 from ..tuning import MOST_ROUGH_ROUNDS, ROUGH_ENTRANTS, ROUGH_ZERO
 from .points import Point
-from .quadratic import minimise, new_scratch
+from .quadratic import factorise, new_scratch, resume
 
 
 class RoughScratch(NamedTuple):
     target: Array  # (d,) t
     direction: Array  # (d,) v
     mixture: Array  # (d,) float32, y
-    integers: Array  # (4, d) int16 Vectors to multiply the bytes by.
-    # Slots hold the support, and then the rows that may enter it.
+    integers: Array  # (4, d) int16 Vectors to multiply the bytes by,
+    steps: Array  # (4,) and what one of each stands for.
+    # Slots hold the support, and the rows that may enter it.
     slot_rows: Array
-    slot_weights: Array
-    descents: Array
+    linear: Array  # b of `quadratic`, or -inf for a free slot
     gram: Array  # Times 1 - λ.
-    # For `quadratic`.
-    support: Array
+    support: Array  # Slots; behind them, those of the entrants.
     weights: Array
+    descents: Array  # Of the support.
     factor: Array
     work: Array
     interrupt: Array
@@ -44,11 +45,17 @@ class RoughScratch(NamedTuple):
 def new_rough_scratch(capacity: int, d: int) -> RoughScratch:
     n = capacity + max(ROUGH_ENTRANTS, capacity)
     target, direction = np.empty((2, d))
-    slot_weights, descents, weights = np.empty((3, n))
+    linear, weights, descents = np.empty((3, n))
     slot_rows, support = np.empty((2, n), np.intp)
-    vectors = target, direction, np.empty(d, np.float32), np.empty((4, d), np.int16)
-    slots = slot_rows, slot_weights, descents, np.empty((n, n))
-    solver = support, weights, *new_scratch(n, capacity), interrupt_flag()
+    vectors = (
+        target,
+        direction,
+        np.empty(d, np.float32),
+        np.empty((4, d), np.int16),
+        np.empty(4),
+    )
+    slots = slot_rows, linear, np.zeros((n, n)), support, weights, descents
+    solver = *new_scratch(n, capacity), interrupt_flag()
     return RoughScratch(*vectors, *slots, *solver)
 
 
@@ -66,17 +73,15 @@ def descend_roughly(
 
     Give how many rows entered.
     """
-    size, n_entered, d = point.state.size, 0, len(scratch.target)
-    for k in range(d):
+    size, support, descents = point.state.size, point.support, scratch.descents
+    for k in range(len(scratch.target)):
         scratch.target[k] = (point.query[k] - rows.centre[k]) * rows.scale[k]
-    for i in range(size):
-        scratch.slot_rows[i], scratch.slot_weights[i] = point.support[i], point.weights[i]
-    n_loaded, is_stuck, is_zero, level = 0, False, False, 0.0
+    n_slots = n_entered = 0
+    is_stuck, is_zero, level, shift = False, False, 0.0, 0.0
     for number in range(MOST_ROUGH_ROUNDS + 1):
-        gain, offset, is_zero = _write_direction(scratch, rows.rounded, size, locality)
-        direction, descents = scratch.integers[0], scratch.descents
-        _score(rows.rounded, direction, gain, offset, locality, scratch.slot_rows[:size], descents)
-        _score(rows.rounded, direction, gain, offset, locality, members, scores)
+        gain, is_zero = _write_direction(scratch, rows.rounded, point, locality)
+        _score(rows.rounded, scratch.integers[0], gain, locality, support[:size], descents)
+        _score(rows.rounded, scratch.integers[0], gain, locality, members, scores)
         level, n_entrants = descents[largest(descents[:size])], 0
         for k in range(len(scores)):
             scores[k] -= level
@@ -84,44 +89,48 @@ def descend_roughly(
         if not n_entrants or is_zero or is_stuck or number == MOST_ROUGH_ROUNDS:
             break
 
+        if not n_slots:
+            n_slots = size
+            size, shift = _factor_support(scratch, rows.rounded, point, level, locality)
         n_entrants = min(n_entrants, max(ROUGH_ENTRANTS, size // 2))
         bring_forward(scores, members, n_entrants)
-        for k in range(n_entrants):
-            scratch.slot_rows[size + k], descents[size + k] = members[k], scores[k] + level
-        _write_gram(scratch, rows.rounded, n_loaded, size + n_entrants, 1 - locality)
-        size, n_new, is_solved = _solve(scratch, size, size + n_entrants)
-        n_loaded, n_entered, is_stuck = size, n_entered + n_new, not (is_solved and n_new)
+        n_slots = _load(
+            scratch, rows.rounded, size, n_slots, members[:n_entrants], scores, locality
+        )
+        n_new, is_solved = _solve(scratch, point, size, n_slots, shift, members[:n_entrants])
+        size, n_entered, is_stuck = (
+            point.state.size,
+            n_entered + n_new,
+            not (is_solved and n_new),
+        )
 
-    point.state.size, point.state.is_rough, point.state.is_inside = size, True, is_zero
-    for i in range(size):
-        point.support[i], point.weights[i] = scratch.slot_rows[i], scratch.slot_weights[i]
+    point.state.is_rough, point.state.is_inside = True, is_zero
     set_dual(dual, rows.centre, scratch.direction, locality)
     set_initial_cutoff(dual.terms, scores, size, -level)
     return n_entered
 
 
-@inlined
+@routine
 def _write_direction(
-    scratch: RoughScratch, rows: ByteRows, size: int, locality: float
-) -> tuple[float, int, bool]:
-    """Write v, also as integers b. Give v / b, b · zeros, and whether v is mere rounding."""
+    scratch: RoughScratch, rows: ByteRows, point: Point, locality: float
+) -> tuple[float, bool]:
+    """Write v, also as integers b. Give v / b, and whether v is mere rounding."""
     mixture, direction, d = scratch.mixture, scratch.direction, len(scratch.direction)
     mixture[:] = 0
-    total = 0.0
-    for i in range(size):
-        j = scratch.slot_rows[i]
-        share = np.float32(scratch.slot_weights[i] * rows.terms[j, STEP])
-        _add_bytes(mixture, share, rows.data[j])
-        total += share
+    mean_step = 0.0
+    for i in range(point.state.size):
+        share = np.float32(point.weights[i] * rows.terms[point.support[i], STEP])
+        _add_bytes(mixture, share, rows.data[point.support[i]])
+        mean_step += share
     for k in range(d):
-        y = mixture[k] - total * np.int32(rows.zeros[k])
+        y = mixture[k] - mean_step * np.int32(rows.zeros[k])
         direction[k] = scratch.target[k] - (1 - locality) * y
     # By Cauchy-Schwarz, no product of b with bytes overflows if |b| ≤ 2²² / √d.
     length = np.sqrt(dot(direction, direction))
-    gain = max(length / min(2.0**22 / np.sqrt(d), 32000.0), 2.0**-500)
+    gain = max(length / min(2.0**22 / np.sqrt(d), 32000.0), SHORTEST_LENGTH)
     for k in range(d):
         scratch.integers[0, k] = np.int32(np.rint(direction[k] * (1 / gain)))
-    return gain, byte_dot(rows.zeros, scratch.integers[0]), length < ROUGH_ZERO * total
+    return gain, length < ROUGH_ZERO * mean_step
 
 
 @vectorised
@@ -135,11 +144,12 @@ def _score(
     rows: ByteRows,
     direction: Array,
     gain: float,
-    offset: int,
     locality: float,
     indices: Array,
     descents: Array,
 ) -> None:
+    """Write the descents of some rows."""
+    offset = byte_dot(rows.zeros, direction)
     for k in range(len(indices)):
         if k + 4 < len(indices):
             prefetch_row(rows.data[indices[k + 4]])
@@ -148,25 +158,92 @@ def _score(
         descents[k] = along + locality * rows.terms[j, BEND]
 
 
-@inlined
+@routine
+def _factor_support(
+    scratch: RoughScratch, rows: ByteRows, point: Point, level: float, locality: float
+) -> tuple[int, float]:
+    """Put the support in the first slots. Give how many are independent, and the shift."""
+    size, gram, linear = point.state.size, scratch.gram, scratch.linear
+    for i in range(size):
+        scratch.slot_rows[i], scratch.support[i] = point.support[i], i
+        scratch.weights[i] = point.weights[i]
+    _write_gram(scratch, rows, 0, size, locality)
+    shift = 0.0
+    for i in range(size):  # A descent is b - G a, and adding a constant to all changes nothing.
+        linear[i] = scratch.descents[i] - level + dot(point.weights[:size], gram[i])
+        shift += point.weights[i] * gram[i, i]
+    shift += rows.terms[point.support[0], STEP] ** 2  # A row at the centre has no length.
+    support, weights = scratch.support, scratch.weights
+    size = factorise(gram, shift, linear, support, weights, size, scratch.factor, scratch.work)
+    return size, shift
+
+
+@routine
+def _load(
+    scratch: RoughScratch,
+    rows: ByteRows,
+    size: int,
+    n_slots: int,
+    entrants: Array,
+    scores: Array,
+    locality: float,
+) -> int:
+    """Put some rows in the slots that the support leaves free. Give the number of slots."""
+    support, linear, kept = scratch.support, scratch.linear, scratch.descents
+    n_slots = max(n_slots, size + len(entrants))
+    for i in range(size):
+        kept[i] = linear[support[i]]
+    linear[:n_slots] = -np.inf
+    for i in range(size):
+        linear[support[i]] = kept[i]
+    slot = 0
+    for k in range(len(entrants)):
+        while linear[slot] > -np.inf:
+            slot += 1
+        support[size + k], scratch.slot_rows[slot], slot = slot, entrants[k], slot + 1
+
+    _write_gram(scratch, rows, size, size + len(entrants), locality)
+    level = linear[support[0]] - _pull(scratch, size, support[0])
+    for k in range(len(entrants)):
+        linear[support[size + k]] = level + scores[k] + _pull(scratch, size, support[size + k])
+    return n_slots
+
+
+@vectorised
+def _pull(scratch: RoughScratch, size: int, slot: int) -> float:
+    """Give one entry of G a."""
+    total = 0.0
+    for i in range(size):
+        total += scratch.weights[i] * scratch.gram[slot, np.uintp(scratch.support[i])]
+    return total
+
+
+@routine
 def _write_gram(
-    scratch: RoughScratch, rows: ByteRows, start: int, stop: int, share: float
+    scratch: RoughScratch, rows: ByteRows, start: int, stop: int, locality: float
 ) -> None:
-    """Multiply the rows in some slots by those up to them, four at a time."""
-    slot_rows, integers = scratch.slot_rows, scratch.integers
+    """Multiply the rows at some places of the support by those up to them, four at a time."""
+    support, slot_rows, integers = scratch.support, scratch.slot_rows, scratch.integers
     for first in range(start, stop, 4):
-        count = min(4, stop - first)
-        for i in range(count):
-            _subtract_bytes(rows.data[slot_rows[first + i]], rows.zeros, integers[i])
+        stop_if_interrupted(scratch.interrupt)
+        last = min(first + 4, stop) - 1  # It stands in for those beyond it.
+        slots = (
+            support[first],
+            support[min(first + 1, last)],
+            support[min(first + 2, last)],
+            support[last],
+        )
+        for i in range(4):
+            _subtract_bytes(rows.data[slot_rows[slots[i]]], rows.zeros, integers[i])
+            scratch.steps[i] = (1 - locality) * rows.terms[slot_rows[slots[i]], STEP]
         offsets = _four_dots(rows.zeros, integers)
-        for other in range(first + count):
-            products = _four_dots(rows.data[slot_rows[other]], integers)
-            step = share * rows.terms[slot_rows[other], STEP]
+        for other in support[: last + 1]:
+            j, column = np.uintp(slot_rows[other]), np.uintp(other)
+            products = _four_dots(rows.data[j], integers)
             for i in range(4):
-                if i < count:
-                    slot = first + i
-                    product = (products[i] - offsets[i]) * step * rows.terms[slot_rows[slot], STEP]
-                    scratch.gram[slot, other] = scratch.gram[other, slot] = product
+                product = (products[i] - offsets[i]) * scratch.steps[i] * rows.terms[j, STEP]
+                scratch.gram[np.uintp(slots[i]), column] = product
+                scratch.gram[column, np.uintp(slots[i])] = product
 
 
 @routine
@@ -186,32 +263,20 @@ def _four_dots(row: Array, vectors: Array) -> tuple[np.int32, np.int32, np.int32
     return a, b, c, d
 
 
-@inlined
-def _solve(scratch: RoughScratch, size: int, n: int) -> tuple[int, int, bool]:
-    """Solve on n slots, and move the support to the front.
-
-    Give its size, how many of its rows are new, and whether the solve was finished.
-    """
-    gram, linear, support, weights = scratch.gram, scratch.descents[:n], scratch.support, scratch.weights
-    for i in range(size):
-        support[i], weights[i] = i, scratch.slot_weights[i]
-    for slot in range(n):  # A descent is b - G a.
-        linear[slot] += dot(weights[:size], gram[slot])
-    new_size, is_solved = minimise(
-        gram, linear, support, weights, size, 4 * n, scratch.factor, scratch.work, scratch.interrupt
+@routine
+def _solve(
+    scratch: RoughScratch, point: Point, size: int, n_slots: int, shift: float, entrants: Array
+) -> tuple[int, bool]:
+    """Move the point to the best on the slots. Give how many entered, and if that is sure."""
+    support, weights, linear = scratch.support, scratch.weights, scratch.linear[:n_slots]
+    solver = (scratch.factor, scratch.work, scratch.interrupt)
+    size, is_solved = resume(
+        scratch.gram, shift, linear, support, weights, size, 4 * n_slots, *solver
     )
-
-    scratch.slot_weights[:n] = 0
-    for i in range(new_size):
-        scratch.slot_weights[support[i]] = weights[i]
-    new_size = n_new = 0
-    for slot in range(n):
-        if scratch.slot_weights[slot] > 0:
-            support[new_size], n_new = slot, n_new + (slot >= size)
-            scratch.slot_rows[new_size] = scratch.slot_rows[slot]
-            scratch.slot_weights[new_size] = scratch.slot_weights[slot]
-            new_size += 1
-    for i in range(new_size):
-        for k in range(new_size):
-            gram[i, k] = gram[support[i], np.uintp(support[k])]
-    return new_size, n_new, is_solved
+    point.state.size, n_new = size, 0
+    for i in range(size):
+        j = point.support[i] = scratch.slot_rows[support[i]]
+        point.weights[i] = weights[i]
+        for entrant in entrants:
+            n_new += j == entrant
+    return n_new, is_solved

@@ -23,14 +23,13 @@ class Rows(NamedTuple):
     data: Array  # (n, d * itemsize), read-only
     dtype_code: int
     scale: Array  # (d,)
-    has_one_scale: bool
     hashes: Array  # (n,) of the values in each row
 
 
 def as_rows(X: Array, scale: Array, hashes: Array) -> Rows:
     data = np.asarray(X).view(np.uint8)
     data.flags.writeable = False
-    return Rows(data, _CODES[X.dtype.str[1:]], scale, bool((scale == scale[0]).all()), hashes)
+    return Rows(data, _CODES[X.dtype.str[1:]], scale, hashes)
 
 
 @routine

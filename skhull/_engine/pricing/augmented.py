@@ -97,7 +97,12 @@ def _squares(z: Array, inverse_widths: Array) -> tuple[float, float]:
 
 @kernel
 def _write_augmented_duals(
-    scale: Array, frame: Frame, duals: Duals, queries: Array, out: AugmentedDuals, scratch: Array
+    scale: Array,
+    frame: Frame,
+    duals: Duals,
+    queries: Array,
+    out: AugmentedDuals,
+    scratch: Array,
 ) -> None:
     o, p, d = scratch[0], scratch[1], len(scale)
     for position in range(len(queries)):

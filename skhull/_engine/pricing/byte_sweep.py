@@ -7,8 +7,7 @@ import numpy as np
 from ..runtime.byte_products import (
     BYTE_PRODUCTS,
     available_products,
-    line_comparer,
-    tile_multiplier,
+    tile_comparer,
 )
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.intrinsics import lowest_bit
@@ -23,7 +22,7 @@ HAS_BYTE_PRODUCT = bool(available_products())
 # A processor that has none never compiles it.
 PRODUCT = (available_products() or [BYTE_PRODUCTS["avx2"]])[0]
 
-_multiply, _compare = tile_multiplier(PRODUCT), line_comparer(PRODUCT.n_queries)
+_compare = tile_comparer(PRODUCT)
 _TILE_ROWS, _PANEL_QUERIES = PRODUCT.n_rows, PRODUCT.n_queries
 _STRIP_ROWS = STRIP_TILES * _TILE_ROWS  # They stay in the cache while the panels go by.
 
@@ -40,9 +39,9 @@ class Portion(NamedTuple):
 
 class _Scratch(NamedTuple):
     places: Array  # Of a strip, filled up to whole tiles.
-    totals: Array  # Of a tile,
-    bounds: Array  # and of a strip.
-    hits: Array  # Positions in those.
+    bounds: Array  # (strip, panel)
+    marks: Array  # (strip,) The lanes that want each row, as bits.
+    hits: Array  # The same, as positions in the bounds.
     interrupt: Array
 
 
@@ -61,8 +60,8 @@ def sweep_bytes(portion: Portion, duals: Duals, rounded: ByteDuals, sets: Workin
     n_panels = -(-m // _PANEL_QUERIES)
     scratch = _Scratch(
         places=np.empty(_STRIP_ROWS, np.intp),
-        totals=aligned((_TILE_ROWS, _PANEL_QUERIES), np.int32),
         bounds=aligned((_STRIP_ROWS, _PANEL_QUERIES), np.float32),
+        marks=np.empty(_STRIP_ROWS, np.int64),
         hits=np.empty(_STRIP_ROWS * _PANEL_QUERIES + 2, np.int32),
         interrupt=interrupt_flag(),
     )
@@ -95,7 +94,10 @@ def _sweep_panels(
         for p in range(len(panels)):
             n_hits = _find_hits(rows, count, panels[p], terms[p], scratch)
             for hit in scratch.hits[:n_hits]:
-                r, lane = np.uintp(hit) // np.uintp(_PANEL_QUERIES), np.uintp(hit) % np.uintp(_PANEL_QUERIES)
+                r, lane = (
+                    np.uintp(hit) // np.uintp(_PANEL_QUERIES),
+                    np.uintp(hit) % np.uintp(_PANEL_QUERIES),
+                )
                 k, j = p * _PANEL_QUERIES + np.intp(lane), portion.indices[start + np.intp(r)]
                 if _keep(dual_terms, rounded, sets, k, j, scratch.bounds[r, lane], share_seen):
                     terms[p, LEAST, lane] = _least_wanted(rounded, sets.headers[k], k)
@@ -135,25 +137,29 @@ def _find_hits(
     rows: ByteRows, count: int, panel: Array, terms: Array, scratch: _Scratch
 ) -> int:
     """Bound a strip of rows for a panel, and list the bounds that are wanted."""
-    n_hits, hits = np.uintp(0), scratch.hits
-    for first in range(0, count, _TILE_ROWS):
-        _multiply(rows.data, scratch.places[first:], panel, scratch.totals)
-        for r in range(first, min(first + _TILE_ROWS, count)):
-            row_terms = rows.terms[np.uintp(scratch.places[r])]
-            lanes = _compare(scratch.totals[r - first], row_terms, terms, scratch.bounds[r])
-            # Most rows have one hit or none. Writing one in any case spares a branch.
+    places, bounds, marks, hits, _ = scratch
+    for r in range(0, count, _TILE_ROWS):
+        _compare(rows.data, rows.terms, places[r:], panel, terms, bounds[r:], marks[r:])
+    n_hits, one = np.uintp(0), np.uintp(1)
+    for r in range(count):
+        lanes = marks[r]
+        # Most rows have few hits or none. Writing two in any case spares the branches.
+        for _ in range(2):
             hits[n_hits] = r * _PANEL_QUERIES + lowest_bit(lanes)
-            n_hits += np.uintp(lanes != 0)
-            lanes &= lanes - 1
-            while lanes:
-                hits[n_hits] = r * _PANEL_QUERIES + lowest_bit(lanes)
-                n_hits, lanes = n_hits + np.uintp(1), lanes & (lanes - 1)
+            n_hits, lanes = n_hits + np.uintp(lanes != 0), lanes & (lanes - 1)
+        while lanes:
+            hits[n_hits] = r * _PANEL_QUERIES + lowest_bit(lanes)
+            n_hits, lanes = n_hits + one, lanes & (lanes - 1)
     return np.intp(n_hits)  # type: ignore[return-value]
 
 
 @kernel
 def _sweep_singly(
-    portion: Portion, dual_terms: Array, rounded: ByteDuals, sets: WorkingSets, scratch: _Scratch
+    portion: Portion,
+    dual_terms: Array,
+    rounded: ByteDuals,
+    sets: WorkingSets,
+    scratch: _Scratch,
 ) -> None:
     """Do the same for too few queries to fill a panel."""
     rows, n = portion.rows, len(portion.indices)

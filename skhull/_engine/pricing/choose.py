@@ -30,5 +30,7 @@ def choose_pricer(hull: Hull, workload: Workload) -> Pricer:
     is_large = tuning.FEWEST_BYTE_COLUMNS <= d and n >= tuning.FEWEST_BYTE_ROWS
     uses_bytes = HAS_BYTE_PRODUCT and is_large and d <= MOST_BYTE_COLUMNS
     exact = (IntegerPricer if uses_bytes else ProductPricer)(hull, workload)
-    sketch = hull.cached(byte_sketch_of if uses_bytes else sketch_of, n_threads=workload.n_threads)
+    sketch = hull.cached(
+        byte_sketch_of if uses_bytes else sketch_of, n_threads=workload.n_threads
+    )
     return exact if sketch is None else SketchPricer(exact, sketch)

@@ -30,7 +30,17 @@ from .protocol import (
     trim,
     trim_if_full,
 )
-from .quantised import N_TERMS, ByteDuals, ByteRows, RoughRows, byte_bound, byte_rows, finest, has_own_bytes, quantise_duals
+from .quantised import (
+    N_TERMS,
+    ByteDuals,
+    ByteRows,
+    RoughRows,
+    byte_bound,
+    byte_rows,
+    finest,
+    has_own_bytes,
+    quantise_duals,
+)
 
 
 class IntegerPricer(ProductPricer):

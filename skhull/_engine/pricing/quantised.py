@@ -98,7 +98,9 @@ def quantise_duals(
     """Round to integers up to ``largest`` in size, for bounds or else for mere estimates."""
     m = len(augmented.gains)
     data, terms = np.zeros((m, len(zeros)), np.int16), np.empty((m, N_TERMS), np.float32)
-    duals = ByteDuals(data, np.empty(m, np.int32), terms, augmented.gains.copy(), augmented.shifts)
+    duals = ByteDuals(
+        data, np.empty(m, np.int32), terms, augmented.gains.copy(), augmented.shifts
+    )
     _quantise_duals(augmented.vectors, zeros, largest, duals)
     if not as_bounds:
         terms[:, LOSS] = terms[:, LENGTH] = 0

@@ -28,23 +28,17 @@ def score_rows(
     is_plane = not terms.curvature
     crude_tolerance = is_plane and terms.relative_tolerance * crude < terms.absolute_tolerance
     crude_rounding = not needs_tight_bound or error * crude < CRUDE_BOUND_LOSS * terms.length**2
-    bound, first_scale = 0.0, scale[0]
+    bound = 0.0
     for position in range(len(indices)):
         if position + ahead < len(indices):
             prefetch_row(rows.data[indices[position + ahead]])
         j = indices[position]
         row, along, square, size = X[j], 0.0, 0.0, 0.0  # v · e, |e|² and Σ |vₖ eₖ|
-        if is_plane and rows.has_one_scale:  # The hottest loop of a scan, with one load less.
-            for k in range(d):
-                along += _edge(widen(row[k]), origin[k], first_scale) * direction[k]
-        elif is_plane:
+        if is_plane:
             for k in range(d):
                 along += _edge(widen(row[k]), origin[k], scale[k]) * direction[k]
 
-        if terms.is_neighbour_search:
-            for k in range(d):
-                square += _edge(widen(row[k]), origin[k], scale[k]) ** 2
-        elif is_plane and along < -error * crude:
+        if is_plane and along < -error * crude:
             pass  # It is behind the hyperplane, whatever the rounding.
         elif crude_tolerance and crude_rounding:
             square, size = d, crude
@@ -60,10 +54,10 @@ def score_rows(
 
         # Squares underflow, but a row that equals the query must still come first.
         if terms.is_neighbour_search and not square:
-            is_equal = True
-            for k in range(d):
-                is_equal &= widen(row[k]) == origin[k]
-            if is_equal:
+            k = 0
+            while k < d and widen(row[k]) == origin[k]:
+                k += 1
+            if k == d:
                 scores[position] = 0.0
     return bound
 

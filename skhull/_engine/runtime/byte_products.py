@@ -14,9 +14,10 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-from .intrinsics import call, intrinsic, load_lanes, splat, advance, store_lanes
+from .intrinsics import advance, as_bits, call, intrinsic, load_lanes, splat, store_lanes
 
 _INT8, _INT16, _INT32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+_FUSED = ["contract"]
 
 
 class ByteProduct(NamedTuple):
@@ -42,7 +43,9 @@ def _avx2(builder: Any, totals: Any, rows: Any, queries: Any) -> Any:
     factors = (builder.bitcast(each, ir.VectorType(_INT8, 32)) for each in (rows, queries))
     pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", ir.VectorType(_INT16, 16), *factors)
     ones = pairs.type([1] * 16)
-    return builder.add(totals, call(builder, "llvm.x86.avx2.pmadd.wd", totals.type, pairs, ones))
+    return builder.add(
+        totals, call(builder, "llvm.x86.avx2.pmadd.wd", totals.type, pairs, ones)
+    )
 
 
 # The fastest first.
@@ -60,73 +63,93 @@ def available_products() -> list[ByteProduct]:
     return [product for product in BYTE_PRODUCTS.values() if product.features <= present]
 
 
-def tile_multiplier(product: ByteProduct) -> Any:
-    """Make ``multiply(data, places, panel, totals)``, for kernels to call.
+def tile_comparer(product: ByteProduct) -> Any:
+    """Make ``compare(data, terms, places, panel, panel_terms, bounds, marks)`` for kernels.
 
-    It multiplies the rows of ``data`` (uint8) that the first ``n_rows`` of ``places`` name by
-    a ``panel`` (int32, four bytes each), and writes ``totals`` (n_rows, n_queries). Line 0 of
-    the panel holds what the totals start from, and line k + 1 the columns from 4k on.
+    It takes the rows of ``data`` (uint8) and of ``terms`` (float32, four each) that the first
+    ``n_rows`` of ``places`` name. Line 0 of the ``panel`` (int32) holds what the totals start
+    from, and line k + 1 the four columns from 4k on. For row r it writes, in float32,
+
+        bounds[r] = terms[0] * totals + terms[1:] @ panel_terms[1:],
+
+    and sets the bits of ``marks[r]`` where that is not at most ``panel_terms[0]``.
     """
-    n_rows, n_vectors, lanes = product.n_rows, product.n_vectors, product.lanes
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data, places, panel, out = (
+        data, terms, places, panel, panel_terms, bounds, marks = (
             context.make_array(kind)(context, builder, value)
             for kind, value in zip(signature.args, arguments, strict=True)
         )
-        width, n_lines = (builder.extract_value(*part) for part in [(data.shape, 1), (panel.shape, 0)])
-        rows = []
-        for r in range(n_rows):
-            offset = builder.mul(builder.load(advance(builder, places.data, r)), width)
-            rows.append(builder.bitcast(builder.gep(data.data, [offset]), _INT32.as_pointer()))
-
-        def vectors_at(line: Any) -> list[Any]:
-            start = builder.gep(panel.data, [builder.mul(line, line.type(product.n_queries))])
-            return [load_lanes(builder, advance(builder, start, v * lanes), lanes) for v in range(n_vectors)]
-
-        starts = vectors_at(n_lines.type(0))
-        totals = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in rows]
-        one = n_lines.type(1)
-        with cgutils.for_range(builder, builder.sub(n_lines, one)) as loop:
-            queries = vectors_at(builder.add(loop.index, one))
-            for row, of_row in zip(rows, totals, strict=True):
-                four = splat(builder, builder.load(builder.gep(row, [loop.index]), align=1), lanes)
-                for total, vector in zip(of_row, queries, strict=True):
-                    builder.store(product.accumulate(builder, builder.load(total), four, vector), total)
-        for k, total in enumerate(total for of_row in totals for total in of_row):
-            store_lanes(builder, advance(builder, out.data, k * lanes), builder.load(total))
-
-    @intrinsic
-    def multiply(_: Any, data: Any, places: Any, panel: Any, totals: Any) -> Any:
-        return types.none(data, places, panel, totals), generate
-
-    return multiply
-
-
-def line_comparer(n_queries: int) -> Any:
-    """Make ``compare(totals, row_terms, query_terms, bounds)`` for one row of a tile.
-
-    It writes ``row_terms[0] * totals + row_terms[1:] @ query_terms[1:]`` to ``bounds``, in
-    float32, and gives as the bits of a number where that is above ``query_terms[0]``.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        totals, row_terms, query_terms, out = (
-            context.make_array(kind)(context, builder, value).data
-            for kind, value in zip(signature.args, arguments, strict=True)
+        places = [builder.load(advance(builder, places.data, r)) for r in range(product.n_rows)]
+        totals = _multiply(builder, product, [_row(builder, data, j) for j in places], panel)
+        least, *factors = (
+            _vectors(builder, product, _row(builder, panel_terms, k)) for k in range(4)
         )
-        of_row = [splat(builder, builder.load(advance(builder, row_terms, k)), n_queries) for k in range(4)]
-        of_queries = [load_lanes(builder, advance(builder, query_terms, k * n_queries), n_queries) for k in range(4)]
-        bounds = builder.sitofp(load_lanes(builder, totals, n_queries), of_row[0].type)
-        bounds = builder.fmul(bounds, of_row[0], flags=["contract"])
-        for a, b in zip(of_row[1:], of_queries[1:], strict=True):
-            bounds = builder.fadd(bounds, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
-        store_lanes(builder, out, bounds)
-        is_above = builder.fcmp_unordered(">", bounds, of_queries[0])
-        return builder.zext(builder.bitcast(is_above, ir.IntType(n_queries)), ir.IntType(64))
+        for r, place in enumerate(places):
+            row = _row(builder, terms, place)
+            step, *others = (
+                splat(builder, builder.load(advance(builder, row, k)), product.lanes)
+                for k in range(4)
+            )
+            bits = cgutils.intp_t(0)
+            for v, total in enumerate(totals[r]):
+                bound = builder.fmul(builder.sitofp(total, step.type), step, flags=_FUSED)
+                for other, factor in zip(others, factors, strict=True):
+                    term = builder.fmul(other, factor[v], flags=_FUSED)
+                    bound = builder.fadd(bound, term, flags=_FUSED)
+                store_lanes(
+                    builder,
+                    advance(builder, _row(builder, bounds, r), v * product.lanes),
+                    bound,
+                )
+                is_above = as_bits(builder, builder.fcmp_unordered(">", bound, least[v]))
+                bits = builder.or_(bits, builder.shl(is_above, bits.type(v * product.lanes)))
+            builder.store(bits, advance(builder, marks.data, r))
 
     @intrinsic
-    def compare(_: Any, totals: Any, row_terms: Any, query_terms: Any, bounds: Any) -> Any:
-        return types.int64(totals, row_terms, query_terms, bounds), generate
+    def compare(
+        _: Any,
+        data: Any,
+        terms: Any,
+        places: Any,
+        panel: Any,
+        panel_terms: Any,
+        bounds: Any,
+        marks: Any,
+    ) -> Any:
+        return types.none(data, terms, places, panel, panel_terms, bounds, marks), generate
 
     return compare
+
+
+def _multiply(builder: Any, product: ByteProduct, rows: list[Any], panel: Any) -> list[Any]:
+    """Emit the loop over the columns, and give the vectors of totals for each row."""
+    rows = [builder.bitcast(row, _INT32.as_pointer()) for row in rows]
+    starts, one = _vectors(builder, product, panel.data), cgutils.intp_t(1)
+    totals = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in rows]
+    with cgutils.for_range(
+        builder, builder.sub(builder.extract_value(panel.shape, 0), one)
+    ) as loop:
+        queries = _vectors(builder, product, _row(builder, panel, builder.add(loop.index, one)))
+        for row, of_row in zip(rows, totals, strict=True):
+            four = builder.load(builder.gep(row, [loop.index]), align=1)
+            four = splat(builder, four, product.lanes)
+            for total, vector in zip(of_row, queries, strict=True):
+                builder.store(
+                    product.accumulate(builder, builder.load(total), four, vector), total
+                )
+    return [[builder.load(total) for total in of_row] for of_row in totals]
+
+
+def _row(builder: Any, matrix: Any, index: Any) -> Any:
+    """Emit the address of a row of a C-contiguous matrix."""
+    index = cgutils.intp_t(index) if isinstance(index, int) else index
+    return builder.gep(
+        matrix.data, [builder.mul(index, builder.extract_value(matrix.shape, 1))]
+    )
+
+
+def _vectors(builder: Any, product: ByteProduct, line: Any) -> list[Any]:
+    """Emit the loading of one value for each query of a panel."""
+    starts = range(0, product.n_queries, product.lanes)
+    return [load_lanes(builder, advance(builder, line, k), product.lanes) for k in starts]

@@ -28,6 +28,12 @@ def splat(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, blank, ir.VectorType(cgutils.int32_t, lanes)(None))
 
 
+def as_bits(builder: Any, outcomes: Any) -> Any:
+    """Emit a number whose bits are a vector of truth values."""
+    bits = builder.bitcast(outcomes, ir.IntType(outcomes.type.count))
+    return builder.zext(bits, cgutils.intp_t)
+
+
 def load_lanes(builder: Any, pointer: Any, lanes: int) -> Any:
     vector = ir.VectorType(pointer.type.pointee, lanes)
     return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1)
@@ -70,7 +76,7 @@ def above(_: Any, scores: Any, start: Any, bar: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, array).data
         values = load_lanes(builder, builder.gep(data, [start]), LANES)
         outcomes = builder.fcmp_ordered(">", values, splat(builder, bar, LANES))
-        return builder.zext(builder.bitcast(outcomes, ir.IntType(LANES)), ir.IntType(64))
+        return as_bits(builder, outcomes)
 
     return types.int64(scores, types.intp, types.float32), generate
 
@@ -91,7 +97,7 @@ def prefetch(_: Any, row: Any, k: Any) -> Any:
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(1))
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), generate
 

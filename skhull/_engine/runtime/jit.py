@@ -14,6 +14,9 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
+from numba.core.types import unliteral
+
+from .compiler import KernelCompiler, RoutineCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,7 +41,7 @@ def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
     # Numba notices edits to a kernel's own file only, so name the cache after all of them.
     function.__qualname__ += f"_{_ENGINE_VERSION:08x}"
-    compiled: Any = _compile(function, nogil=True, **options)
+    compiled: Any = _compile(function, nogil=True, pipeline_class=KernelCompiler, **options)
     compiled._cache = _LayeredCache(function)
     return cast(F, compiled)
 
@@ -50,7 +53,14 @@ def allocating_kernel(function: F) -> F:
 
 def routine(function: F, **options: Any) -> F:
     """Compile a function that only kernels call."""
-    return _compile(function, no_cpython_wrapper=True, **options)
+    options |= {"no_cpython_wrapper": True, "pipeline_class": RoutineCompiler}
+    compiled: Any = _compile(function, **options)
+    # Numba would compile it anew for each constant that is passed to it.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: resolve(
+        list(map(unliteral, kinds)), named
+    )
+    return cast(F, compiled)
 
 
 def vectorised(function: F) -> F:
@@ -59,11 +69,7 @@ def vectorised(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """Compile a routine into its caller.
-
-    Each level of calls makes LLVM optimise all the levels below it again, so this suits a
-    large routine with one caller. It is also the only way to return a view or a record.
-    """
+    """Compile a routine into its caller, which is the only way to return a view or a record."""
     return routine(function, inline="always")
 
 
