@@ -4,18 +4,29 @@ from importlib import import_module
 from unittest.mock import patch
 
 from skhull._engine.pricing.device import DevicePricer
+from skhull._engine.pricing.integers import IntegerPricer
 from skhull._engine.pricing.products import ProductPricer
-from skhull._engine.pricing.sketch import SketchPricer, principal_sketch, shell_sketch
+from skhull._engine.pricing.sketch import SketchPricer, principal_sketch, quantised_sketch, shell_sketch
 from skhull._engine.pricing.tree import ScanPricer, TreePricer
 
 
 def on_shell(hull, workload):
-    return SketchPricer(hull, workload, shell_sketch(hull, 1 + len(hull.distinct) // 8))
+    sketch = shell_sketch(hull, 1 + len(hull.distinct) // 8)
+    return SketchPricer(ProductPricer(hull, workload), sketch)
+
+
+def half_the_components(hull):
+    return principal_sketch(hull, min(1 + len(hull.scale) // 2, 30))
 
 
 def on_components(hull, workload):
-    sketch = principal_sketch(hull, min(1 + len(hull.scale) // 2, 30))
-    return SketchPricer(hull, workload, sketch) if sketch else ProductPricer(hull, workload)
+    exact, sketch = ProductPricer(hull, workload), half_the_components(hull)
+    return SketchPricer(exact, sketch) if sketch else exact
+
+
+def on_byte_components(hull, workload):
+    exact, sketch = IntegerPricer(hull, workload), half_the_components(hull)
+    return SketchPricer(exact, quantised_sketch(sketch)) if sketch else exact
 
 
 def on_device(hull, workload):
@@ -28,6 +39,8 @@ ROUTES = {
     "products": ProductPricer,
     "shell": on_shell,
     "components": on_components,
+    "bytes": IntegerPricer,
+    "byte components": on_byte_components,
     "device": on_device,
 }
 
