@@ -6,7 +6,12 @@ from unittest.mock import patch
 from skhull._engine.pricing.device import DevicePricer
 from skhull._engine.pricing.integers import IntegerPricer
 from skhull._engine.pricing.products import ProductPricer
-from skhull._engine.pricing.sketch import SketchPricer, principal_sketch, quantised_sketch, shell_sketch
+from skhull._engine.pricing.sketch import (
+    SketchPricer,
+    principal_sketch,
+    quantised_sketch,
+    shell_sketch,
+)
 from skhull._engine.pricing.tree import ScanPricer, TreePricer
 
 

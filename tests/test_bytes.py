@@ -103,7 +103,9 @@ class TestBounds:
 def clustered(rng, n, d, dtype=np.float32):
     """Give rows that are sorted by cluster, and some queries."""
     labels = np.sort(rng.integers(8, size=n + 80))
-    X = (rng.normal(size=(8, d))[labels] + rng.normal(size=(n + 80, d))) / np.sqrt(1 + np.arange(d))
+    X = (rng.normal(size=(8, d))[labels] + rng.normal(size=(n + 80, d))) / np.sqrt(
+        1 + np.arange(d)
+    )
     X = (128 + 20 * X).clip(0, 255).astype(dtype)
     is_query = rng.permutation(n + 80) < 80
     return X[~is_query], labels[~is_query], X[is_query]

@@ -188,6 +188,10 @@ def _judge(
     locality, spread = standard.locality, standard.spread
     for i in range(len(measures)):
         point = point_of(points, i)
+        if point.state.is_rough:  # It has cleared its threshold, and claims no distance.
+            measures[i].distance = measures[i].radius = np.inf
+            measures[i].converged = False
+            continue
         extent, moment = measure(point, rows, ruler, residual)
         while drop_negligible_rows(point, ruler):
             extent, moment = measure(point, rows, ruler, residual)

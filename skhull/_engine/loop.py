@@ -120,14 +120,17 @@ class ColumnGeneration:
         duals = neighbour_searches(queries, groups, tie_break)
         duals.terms["relative_tolerance"] = RELATIVE_OPTIMALITY
         self.block = Block(progress, points, duals)
+        self._has_thresholds = problem.thresholds is not None
         self._largest_support = self._largest_set = 0
 
     def run(self) -> Block:
         stages = self.block.progress["stage"]
+        guarantee = Guarantee.CERTIFIED
         if self.settings.reproducible:
             guarantee = Guarantee.RANKED
+        elif self.pricer.rough_rows is not None:
+            self._make_rough_passes(self.pricer.rough_rows)
         else:
-            guarantee = Guarantee.CERTIFIED
             self._make_heuristic_passes()
         while len(active := np.flatnonzero(stages != DONE)):
             self._advance(self._price(active, guarantee))
@@ -135,29 +138,33 @@ class ColumnGeneration:
 
     def _make_heuristic_passes(self) -> None:
         """Get near the answer cheaply, for as long as that keeps a query busy."""
-        progress, states = self.block.progress, self.block.points.states
-        steps = states["steps"]
-        active, rough_rows = np.arange(len(progress)), self.pricer.rough_rows
+        progress, steps = self.block.progress, self.block.points.states["steps"]
+        active = np.arange(len(progress))
         for number in range(self.pricer.n_heuristic_passes):
-            sets = self._price(active, Guarantee.HEURISTIC)
-            active = active[: len(sets.headers)]
             before = steps[active]
-            if rough_rows is None:
-                self._advance(sets)
-            else:
-                _advance_roughly(
-                    rough_rows, self.block, sets, self.settings, self._rough_scratch
-                )
+            self._advance(self._price(active, Guarantee.HEURISTIC))
             if number == 0:  # The nearest rows often suffice to clear a threshold.
-                is_busy = progress["threshold"][active] == np.inf
+                is_busy = progress["threshold"] == np.inf
             else:
                 is_busy = steps[active] - before > tuning.FEW_STEPS
-            is_busy &= (progress["stage"][active] != DONE) & ~states["is_inside"][active]
-            is_busy &= number + 1 < self.pricer.n_heuristic_passes
-            if rough_rows is not None and not is_busy.all():
-                self._advance(sets._replace(headers=sets.headers[~is_busy]))
-            if not len(active := active[is_busy]):
+            if not len(active := active[is_busy & (progress["stage"][active] != DONE)]):
                 return
+
+    def _make_rough_passes(self, rows: RoughRows) -> None:
+        """Do the same on the rows' bytes. Those can also prove that a threshold is cleared."""
+        active, guarantee = np.arange(len(self.block.progress)), Guarantee.HEURISTIC
+        for n_left in reversed(range(tuning.MOST_ROUGH_PASSES)):
+            sets = self._price(active, guarantee)
+            is_busy = np.empty(len(sets.headers), bool)
+            _advance_roughly(
+                rows, self.block, sets, self.settings, self._rough_scratch, is_busy
+            )
+            is_busy &= n_left > 0
+            if not is_busy.all():
+                self._advance(sets._replace(headers=sets.headers[~is_busy]))
+            if not len(active := sets.headers["query"][is_busy]):
+                return
+            guarantee = Guarantee.BOUNDED if self._has_thresholds else guarantee
 
     def _price(self, active: Array, guarantee: Guarantee) -> WorkingSets:
         """Price the rows for some queries, or for as many of them as memory allows."""
@@ -252,28 +259,42 @@ def _plan(
 
 @kernel
 def _advance_roughly(
-    rows: RoughRows, block: Block, sets: WorkingSets, settings: Settings, scratch: RoughScratch
+    rows: RoughRows,
+    block: Block,
+    sets: WorkingSets,
+    settings: Settings,
+    scratch: RoughScratch,
+    is_busy: Array,
 ) -> None:
-    """Close a heuristic pass on the rows' bytes. Keep the rows that float64 may yet want."""
+    """Close a pass on the rows' bytes, and mark the queries that should make another."""
     for position in range(len(sets.headers)):
         header = sets.headers[position]
+        progress, is_busy[position] = block.progress[header.query], False
         point, dual = point_of(block.points, header.query), dual_of(block.duals, header.query)
+        state, is_seeding = point.state, progress.stage == SEEDING
         trim(sets, header, header.size)
         members, scores = contents(sets, header)
-        if block.progress[header.query].stage == SEEDING:
-            if not header.count:
-                continue
-            point.state.size, point.support[0], point.weights[0] = (
-                1,
-                members[largest(scores)],
-                1,
+        if is_seeding and not header.count:
+            continue
+        if is_seeding:
+            state.size, point.support[0], point.weights[0] = 1, members[largest(scores)], 1.0
+        elif sets.guarantee == Guarantee.BOUNDED:
+            progress.lower_bound = lower_bound(
+                dual.terms, state.dual_value, header.violation_bound
             )
-            block.progress[header.query].stage = DESCENDING
-        locality = settings.goal.locality
-        point.state.steps += descend_roughly(
-            scratch, rows, point, dual, members, scores, locality
+            if progress.lower_bound > progress.threshold:
+                progress.stage = DONE
+                continue
+
+        progress.stage, locality = DESCENDING, settings.goal.locality
+        n_entered = descend_roughly(
+            scratch, rows, point, dual, members, scores, locality, progress.threshold
         )
-        header.size = min(header.size, point.state.size + most_entrants(point.state.size))
+        state.steps += n_entered
+        few = 0 if sets.guarantee == Guarantee.BOUNDED else tuning.FEW_STEPS
+        is_busy[position] = (is_seeding or n_entered > few) and not state.is_inside
+        # The exact solve will need little more than the support.
+        header.size = min(header.size, state.size + most_entrants(state.size))
 
 
 @kernel
@@ -291,6 +312,8 @@ def _advance_descents(
     for position in range(len(sets.headers)):
         header = sets.headers[position]
         progress = block.progress[header.query]
+        if progress.stage == DONE:
+            continue
         point, dual = point_of(block.points, header.query), dual_of(block.duals, header.query)
         trim(sets, header, header.size)
         if settings.goal.seeds_only:

@@ -20,7 +20,7 @@ STATE = np.dtype(
         ("extent", np.float64),
         ("is_inside", np.bool_),  # The residual is no longer than that rounding.
         ("uses_qr", np.bool_),  # See `face`.
-        ("is_rough", np.bool_),  # Only the weights are set, by `rough`.
+        ("is_rough", np.bool_),  # See `rough`. It has no distance or extent yet.
         ("is_thin", np.bool_),  # The weights are sensitive to rounding.
     ],
     align=True,

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..certificate import dual_value
 from ..pricing.duals import Dual, set_dual, set_initial_cutoff
 from ..pricing.quantised import BEND, STEP, ByteRows, RoughRows
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.jit import inlined, routine, vectorised
-from ..runtime.vectors import Array, bring_forward, byte_dot, dot, largest, prefetch_row
+from ..runtime.vectors import Array, bring_forward, byte_dot, copy, dot, largest, prefetch_row
 from ..tolerances import SHORTEST_LENGTH
 from ..tuning import MOST_ROUGH_ROUNDS, ROUGH_ENTRANTS, ROUGH_ZERO
 from .points import Point
@@ -68,6 +69,7 @@ def descend_roughly(
     members: Array,
     scores: Array,
     locality: float,
+    threshold: float,
 ) -> int:
     """Improve a point on its working set, and renew its dual iterate and the scores.
 
@@ -79,7 +81,7 @@ def descend_roughly(
     n_slots = n_entered = 0
     is_stuck, is_zero, level, shift = False, False, 0.0, 0.0
     for number in range(MOST_ROUGH_ROUNDS + 1):
-        gain, is_zero = _write_direction(scratch, rows.rounded, point, locality)
+        gain, length, is_zero = _write_direction(scratch, rows.rounded, point, locality)
         _score(rows.rounded, scratch.integers[0], gain, locality, support[:size], descents)
         _score(rows.rounded, scratch.integers[0], gain, locality, members, scores)
         level, n_entrants = descents[largest(descents[:size])], 0
@@ -87,6 +89,13 @@ def descend_roughly(
             scores[k] -= level
             n_entrants += scores[k] > 0
         if not n_entrants or is_zero or is_stuck or number == MOST_ROUGH_ROUNDS:
+            break
+        # As in `wolfe`, the working set should clear a threshold with room for the other rows.
+        if (
+            number
+            and not locality
+            and scores[largest(scores)] < length * (length - threshold) / 4
+        ):
             break
 
         if not n_slots:
@@ -107,14 +116,17 @@ def descend_roughly(
     point.state.is_rough, point.state.is_inside = True, is_zero
     set_dual(dual, rows.centre, scratch.direction, locality)
     set_initial_cutoff(dual.terms, scores, size, -level)
+    value, rounding = dual_value(scratch.direction, scratch.target, locality)
+    point.state.dual_value = value - rounding
+    copy(point.residual, scratch.direction)
     return n_entered
 
 
 @routine
 def _write_direction(
     scratch: RoughScratch, rows: ByteRows, point: Point, locality: float
-) -> tuple[float, bool]:
-    """Write v, also as integers b. Give v / b, and whether v is mere rounding."""
+) -> tuple[float, float, bool]:
+    """Write v, also as integers b. Give v / b, |v|, and whether v is mere rounding."""
     mixture, direction, d = scratch.mixture, scratch.direction, len(scratch.direction)
     mixture[:] = 0
     mean_step = 0.0
@@ -130,7 +142,7 @@ def _write_direction(
     gain = max(length / min(2.0**22 / np.sqrt(d), 32000.0), SHORTEST_LENGTH)
     for k in range(d):
         scratch.integers[0, k] = np.int32(np.rint(direction[k] * (1 / gain)))
-    return gain, length < ROUGH_ZERO * mean_step
+    return gain, length, length < ROUGH_ZERO * mean_step
 
 
 @vectorised

@@ -15,7 +15,7 @@ from ..data.rows import Rows
 from ..runtime.batching import chunks, memory_budget
 from ..runtime.jit import kernel
 from ..runtime.vectors import largest, prefetch_row
-from .augmented import AugmentedDuals, augmented_duals
+from .augmented import augmented_duals
 from .byte_sweep import PRODUCT, Portion, largest_integer, sweep_bytes
 from .duals import Duals, dual_of
 from .products import ProductPricer
@@ -52,40 +52,40 @@ class IntegerPricer(ProductPricer):
         if n * (4 * N_TERMS + (0 if has_own_bytes(hull) else d)) <= memory_budget():
             rounded = hull.whole.cached(byte_rows, n_threads=workload.n_threads)
             self.rough_rows = RoughRows(rounded, hull.table.columns.medians, hull.scale)
-            self.n_heuristic_passes = tuning.MOST_ROUGH_PASSES
 
     def price(self, duals: Duals, sets: WorkingSets) -> None:
         is_worthwhile = self.rough_rows is not None or len(sets.headers) > tuning.FEW_QUERIES
         if sets.guarantee == Guarantee.RANKED or not is_worthwhile:
             super().price(duals, sets)
             return
-        augmented = augmented_duals(self.hull, duals, sets.headers["query"])
-        if sets.guarantee == Guarantee.HEURISTIC:
-            self._sweep_bytes(duals, augmented, sets)
+        if sets.guarantee != Guarantee.CERTIFIED:
+            self._bound(duals, sets, tightens_all=False)
             return
-
-        headers, empty_headers, d = sets.headers, sets.headers.copy(), len(self.hull.scale)
-        n_in_doubt = d * tuning.DOUBT_PER_COLUMN // PRODUCT.largest
+        headers, empty_headers = sets.headers, sets.headers.copy()
+        n_in_doubt = len(self.hull.scale) * tuning.DOUBT_PER_COLUMN // PRODUCT.largest
         sizes = np.maximum(headers["size"], min(n_in_doubt, len(self.hull.distinct)))
         shortlists = new_working_sets(
             headers["query"], sizes, headers["cutoff"], Guarantee.BOUNDED, sets.groups
         )
-        self._sweep_bytes(duals, augmented, shortlists)
-        if self.rough_rows is not None:
-            rounded = self.rough_rows.rounded
-            _tighten(rounded, quantise_duals(augmented, rounded.zeros, finest(d)), shortlists)
+        self._bound(duals, shortlists, tightens_all=True)
         _consider_shortlists(self.rows, duals, shortlists, sets)
         # No row that is not listed has a bound above the cutoff of the list.
         is_doubtful = shortlists.headers["cutoff"] > headers["best_score"]
         price_again(super().price, duals, sets, empty_headers, is_doubtful)
 
-    def _sweep_bytes(self, duals: Duals, augmented: AugmentedDuals, sets: WorkingSets) -> None:
-        largest = largest_integer(len(sets.headers), len(self.hull.scale))
-        as_bounds, rounded = sets.guarantee != Guarantee.HEURISTIC, None
+    def _bound(self, duals: Duals, sets: WorkingSets, *, tightens_all: bool) -> None:
+        """Make a heuristic or a bounded pass."""
+        m, d = len(sets.headers), len(self.hull.scale)
+        augmented = augmented_duals(self.hull, duals, sets.headers["query"])
+        as_bounds, most = sets.guarantee == Guarantee.BOUNDED, largest_integer(m, d)
         for portion in self._portions():
-            zeros = portion.rows.zeros  # The same for all.
-            rounded = rounded or quantise_duals(augmented, zeros, largest, as_bounds=as_bounds)
+            zeros = portion.rows.zeros
+            rounded = quantise_duals(augmented, zeros, most, as_bounds=as_bounds)
             sweep_bytes(portion, duals, rounded, sets)
+        if as_bounds and self.rough_rows is not None:
+            if most < finest(d):
+                rounded = quantise_duals(augmented, zeros, finest(d))
+            _tighten(self.rough_rows.rounded, rounded, sets, tightens_all)
 
     def _portions(self) -> Iterator[Portion]:
         indices, n = self.hull.distinct, len(self.hull.distinct)
@@ -98,16 +98,27 @@ class IntegerPricer(ProductPricer):
 
 
 @kernel
-def _tighten(rows: ByteRows, fine: ByteDuals, shortlists: WorkingSets) -> None:
-    """Bound the rows that may enter again, with dual iterates that are hardly rounded."""
-    for position in range(len(shortlists.headers)):
-        members, bounds = contents(shortlists, shortlists.headers[position])
+def _tighten(rows: ByteRows, fine: ByteDuals, sets: WorkingSets, tightens_all: bool) -> None:
+    """Bound rows again, with dual iterates that are hardly rounded, and note the highest.
+
+    That is done for each row that could be the highest, or else for all that may enter.
+    """
+    for position in range(len(sets.headers)):
+        header = sets.headers[position]
+        members, bounds = contents(sets, header)
+        if len(members):  # After the likeliest, few other rows can be the highest.
+            best = largest(bounds)
+            members[0], members[best] = members[best], members[0]
+            bounds[0], bounds[best] = bounds[best], bounds[0]
+        header.violation_bound = header.cutoff
         for k in range(len(members)):
-            if k + 2 < len(members) and bounds[k + 2] > 0:
+            bar = 0.0 if tightens_all else header.violation_bound
+            if k + 2 < len(members) and bounds[k + 2] > bar:
                 prefetch_row(rows.data[members[k + 2]])
-            if bounds[k] > 0:
+            if bounds[k] > bar:
                 bound = byte_bound(rows, members[k], fine, position)
                 bounds[k] = bound * fine.gains[position] + fine.shifts[position]
+            header.violation_bound = max(header.violation_bound, bounds[k])
 
 
 @kernel
@@ -117,10 +128,6 @@ def _consider_shortlists(
     for position in range(len(sets.headers)):
         header, shortlist = sets.headers[position], shortlists.headers[position]
         dual, (members, bounds) = dual_of(duals, header.query), contents(shortlists, shortlist)
-        if len(members):  # Once the likeliest has been scored, few others need be.
-            best = largest(bounds)
-            members[0], members[best] = members[best], members[0]
-            bounds[0], bounds[best] = bounds[best], bounds[0]
         for k in range(len(members)):
             if k + 2 < len(members) and bounds[k + 2] > header.best_score:
                 prefetch_row(rows.data[members[k + 2]])

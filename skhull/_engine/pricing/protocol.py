@@ -52,9 +52,10 @@ from .scores import break_tie, score_rows
 class Guarantee(IntEnum):
     # Any rows will do, and the pass proves nothing.
     HEURISTIC = 0
-    # The set holds the rows of highest bound. Only `products` asks this, of itself.
+    # `violation_bound` covers every row, perhaps loosely, and the set holds rows of high
+    # bound. Only a pricer that has `rough_rows` is asked for this.
     BOUNDED = 1
-    # `violation_bound` covers every row, and the best row that may enter is in the set.
+    # Moreover the best row that may enter is in the set, and the bound is its violation.
     CERTIFIED = 2
     # Moreover the set holds exactly the best rows, with their float64 scores.
     RANKED = 3
