@@ -3,12 +3,17 @@
 import os
 import pickle
 from functools import partial
+from operator import itemgetter
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
 
-from skhull import TorchEmbedder
+from skhull import HullDistanceClassifier, Pipeline, TorchEmbedder
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -364,21 +369,210 @@ def test_ids_beside_fractions_are_exact():
     assert_array_equal(features, table.weight.detach().numpy()[[4097, 2049]])
 
 
+# Texts, other objects, and a tokenizer's output
+
+WORDS = ["48", "1236", "5"]  # RIGHT, a digit for each token.
+
+
+def tokenize(texts, width=None):
+    """Give lists, as a Hugging Face tokenizer does: unpadded, unless a width is given."""
+    ids = [[int(digit) for digit in text.ljust(width or 0, "0")] for text in texts]
+    return {"ids": ids, "attention_mask": [[int(each != 0) for each in row] for row in ids]}
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 256])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        list,
+        tuple,
+        np.array,
+        partial(np.array, dtype=object),
+        partial(pd.Series, index=[2, 0, 1]),
+        pl.Series,
+        lambda texts: pd.DataFrame({"text": texts}),
+    ],
+)
+def test_texts_in_any_container(convert, batch_size):
+    options = {"pooling": "mean", "preprocess": tokenize, "batch_size": batch_size}
+    assert embed(Echo(), convert(WORDS), **options).tolist() == MEANS
+
+
+@pytest.mark.parametrize(
+    ("objects", "to_text"),
+    [
+        (list(map(Path, WORDS)), str),
+        ([{"text": text} for text in WORDS], itemgetter("text")),
+        (list(map(list, WORDS)), "".join),
+        ([[4, 8], [1, 2, 3, 6], [5]], lambda ids: "".join(map(str, ids))),
+        (
+            [torch.tensor(row[row > 0]) for row in RIGHT],
+            lambda t: "".join(map(str, t.tolist())),
+        ),
+    ],
+    ids=["paths", "records", "words", "ragged lists", "ragged tensors"],
+)
+def test_other_objects_reach_preprocess_as_they_are(objects, to_text):
+    embedder = TorchEmbedder(
+        Echo(), pooling="mean", preprocess=lambda some: tokenize(list(map(to_text, some)))
+    )
+    assert embedder.fit_transform(objects).tolist() == MEANS
+    assert embedder.transform(objects[:1]).tolist() == MEANS[:1]
+
+
+def test_queries_may_be_padded_to_another_length():
+    on_ids = TorchEmbedder(Echo(), pooling="mean", preprocess=masked).fit(RIGHT)
+    on_fields = TorchEmbedder(Echo(), pooling="mean").fit(tokenize(WORDS, 6))
+    for width in (4, 9):
+        fields = tokenize(WORDS, width)
+        assert on_ids.transform(fields["ids"]).tolist() == MEANS
+        assert on_fields.transform(fields).tolist() == MEANS
+    inner_mask = TorchEmbedder(Encoder(), pooling="mean").fit(RIGHT)
+    assert_allclose(inner_mask.transform(RIGHT[:, :4]), inner_mask.transform(RIGHT), atol=1e-5)
+    with pytest.raises(ValueError, match="different lengths need pooling"):
+        on_ids.set_params(pooling=None).fit(RIGHT).transform(RIGHT[:, :4])
+
+
+@pytest.mark.parametrize("form", ["texts", "fields", "ids"])
+def test_little_padding_is_run(form, rng):
+    texts = ["7" * length for length in rng.geometric(0.05, 1000)]
+    pad, places = partial(tokenize, width=256), []
+    X, preprocess = {
+        "texts": (texts, pad),
+        "fields": (pad(texts), None),
+        "ids": (pad(texts)["ids"], masked),
+    }[form]
+    module = Echo(lambda tokens: places.append(tokens.numel()) or tokens)
+    embedder = TorchEmbedder(module, pooling="mean", preprocess=preprocess).fit(X)
+    places.clear()
+    assert_array_equal(embedder.transform(X), 7)
+    lengths = np.sort(list(map(len, texts)))
+    in_a_sorted_loop = sum(len(some) * some.max() for some in np.array_split(lengths, 32))
+    assert sum(places) < 1.1 * in_a_sorted_loop
+    assert len(places) < 100
+
+
+@pytest.mark.parametrize("width", [None, 6])
+@pytest.mark.parametrize(
+    ("finish", "pooling", "by_hand"),
+    [
+        (lambda tokens: tokens, lambda tokens: tokens[:, -1], lambda ids: ids[-1]),
+        (lambda tokens: tokens, lambda tokens: tokens.double().mean(1), np.mean),
+        (lambda tokens: tokens * tokens.shape[1], "mean", lambda a: a[a > 0].mean() * len(a)),
+    ],
+    ids=["last place", "plain mean", "module"],
+)
+def test_padding_that_matters_is_neither_added_nor_removed(finish, pooling, by_hand, width):
+    fields = tokenize(WORDS, width)
+    expected = [by_hand(np.array(ids)) for ids in fields["ids"]]
+    assert_allclose(embed(Echo(finish), fields, pooling=pooling)[:, 0], expected)
+
+
+def test_a_module_of_fixed_length_keeps_its_padding():
+    module = Echo(lambda tokens: tokens + torch.zeros(6, 1, device=tokens.device))
+    assert embed(module, tokenize(WORDS, 6), pooling="mean").tolist() == MEANS
+
+
+def test_a_search_over_texts_and_its_pickle():
+    texts, y = ["11", "2", "121", "212", "88", "9", "899", "98"], np.repeat([0, 1], 4)
+    embedder = TorchEmbedder(nn.Identity(), preprocess=first_digits)
+    pipe = Pipeline([embedder, HullDistanceClassifier()])
+    search = GridSearchCV(pipe, {"torchembedder__batch_size": [1, 3]}, cv=2).fit(texts, y)
+    assert search.best_score_ == 1
+    assert pickle.loads(pickle.dumps(search)).predict(["7", "3333"]).tolist() == [1, 0]
+
+
+def first_digits(texts):
+    return np.array([[float(text[0])] for text in texts])
+
+
+def test_a_fit_on_texts_forgets_the_array_before():
+    embedder = TorchEmbedder(nn.Identity()).fit(pd.DataFrame({"a": [1.0], "b": [2.0]}))
+    embedder.set_params(preprocess=first_digits).set_output(transform="pandas")
+    table = embedder.fit_transform(pd.Series(WORDS, index=list("xyz")))
+    assert table["torchembedder0"].to_dict() == {"x": 4, "y": 1, "z": 5}
+    assert not hasattr(embedder, "n_features_in_")
+
+
+@pytest.mark.parametrize(
+    ("train", "queries", "message"),
+    [
+        (WORDS, "48", "single text"),
+        (WORDS, [], "no samples"),
+        (WORDS, ["48", None], "Sample 1 of X is missing"),
+        (WORDS, pd.Series(["48", np.nan]), "Sample 1 of X is missing"),
+        (WORDS, tokenize(WORDS), "must be a list of texts"),
+        (tokenize(WORDS), WORDS, "must be a mapping"),
+        (tokenize(WORDS), {"ids": [4, 8], "attention_mask": [1, 1]}, "single text"),
+        (tokenize(WORDS), {"ids": RIGHT, "attention_mask": RIGHT[:2]}, "a row for each"),
+        (tokenize(WORDS), {"ids": [[4, 8], [5]]}, "no attention_mask"),
+        (tokenize(WORDS), {"ids": WORDS}, "must hold numbers"),
+        (tokenize(WORDS), {"ids": [[np.nan]]}, "NaN"),
+    ],
+)
+def test_bad_text_is_named(train, queries, message):
+    preprocess = tokenize if train is WORDS else None
+    embedder = TorchEmbedder(Echo(), pooling="mean", preprocess=preprocess).fit(train)
+    with pytest.raises(ValueError, match=message):
+        embedder.transform(queries)
+
+
+def test_text_needs_a_tokenizer():
+    with pytest.raises(ValueError, match="Pass a tokenizer as preprocess"):
+        embed(Echo(), WORDS)
+
+
 # A model from the hub
 
 
-def test_sentences_match_a_masked_mean():
+SENTENCES = [
+    "A hull.",
+    "No query lies far outside the hull of these sentences, " * 6,
+    "Why not?",
+    "",
+    "Each of them has a length of its own.",
+]
+
+
+@pytest.fixture(scope="module")
+def minilm():
     transformers = pytest.importorskip("transformers")
     name = "sentence-transformers/all-MiniLM-L6-v2"
     model = transformers.AutoModel.from_pretrained(name)
-    sentences = [
-        "A hull.",
-        "No query lies far outside the hull of these sentences.",
-        "Why not?",
-    ]
-    batch = transformers.AutoTokenizer.from_pretrained(name)(
-        sentences, padding=True, return_tensors="pt"
-    )
+    return model, transformers.AutoTokenizer.from_pretrained(name)
+
+
+@pytest.fixture(scope="module")
+def masked_means(minilm):
+    model, tokenizer = minilm
+    batch = tokenizer(SENTENCES, padding=True, return_tensors="pt")
+    real = batch["attention_mask"][..., None]
+    with torch.no_grad():
+        return ((model(**batch).last_hidden_state * real).sum(1) / real.sum(1)).numpy()
+
+
+@pytest.mark.parametrize("as_preprocess", [True, False], ids=["texts", "tokens"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"padding": True},
+        {"padding": True, "return_tensors": "np"},
+        {"padding": "max_length", "max_length": 80, "return_tensors": "pt"},
+    ],
+    ids=["unpadded", "lists", "arrays", "tensors"],
+)
+def test_texts_and_tokens_match_a_masked_mean(minilm, masked_means, options, as_preprocess):
+    model, tokenize = minilm[0], partial(minilm[1], **options)
+    preprocess, prepare = (tokenize, list) if as_preprocess else (None, tokenize)
+    embedder = TorchEmbedder(model, pooling="mean", preprocess=preprocess, device=DEVICE)
+    features = embedder.fit(prepare(SENTENCES[2:4])).transform(prepare(SENTENCES))
+    assert_allclose(features, masked_means, atol=1e-5, rtol=0)
+
+
+def test_layers_of_sentences_match_a_masked_mean(minilm):
+    model, tokenizer = minilm
+    batch = tokenizer(SENTENCES[2:], padding=True, return_tensors="pt")
     with torch.no_grad():
         output = model(**batch, output_hidden_states=True)
     real = batch["attention_mask"][..., None]

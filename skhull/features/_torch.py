@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import Transformer, atomic_fit
 from .._containers import read_array
@@ -15,11 +16,21 @@ from .._options import check_choice, check_integer
 from .._typing import Array, Data
 from .._validation import check_rows
 from ._images import as_images, check_channel_axis, check_image_shape
+from ._samples import Form, Inputs, form_of, is_mapping, other_form, read_fields, read_objects
 
 if TYPE_CHECKING:
     import torch
 
     from ._network import Network
+
+# What a fit on an array records, and a later fit on texts must not leave behind.
+_ARRAY_ATTRIBUTES = (
+    "image_shape_",
+    "channel_axis_",
+    "sample_shape_",
+    "n_features_in_",
+    "feature_names_in_",
+)
 
 
 class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
@@ -29,6 +40,9 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
     layer asked for. It is never trained, and is left as it was found, even after an
     error. It is shared, not copied, here and by :func:`sklearn.base.clone`: if you train
     it further, fit again.
+
+    It takes arrays and tensors, a tokenizer's output, or a list of texts or other objects
+    that ``preprocess`` turns into a batch.
 
     Read more in the :ref:`User Guide <networks>`.
 
@@ -60,13 +74,14 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         channels last. By default the module gets the batch as it is.
 
     preprocess : callable, default=None
-        Applied to each batch, once it is a tensor on the module's device and its channels
-        are moved. Values are neither rescaled nor rounded: the batch is float32 or float64,
-        or int64 for token ids. It returns the module's input, or a dict of keyword
-        arguments; floats among them then get the module's dtype.
+        Turns a batch into the module's input, or a dict of keyword arguments; floats among
+        them then get the module's dtype. Texts and other objects come to it as a list, so
+        it may be a Hugging Face tokenizer. Numbers come as a tensor on the module's device,
+        with the channels moved, and neither rescaled nor rounded: float32 or float64, or
+        int64 for token ids.
 
     batch_size : int, default=256
-        How many samples to run at once.
+        The most samples to run at once.
 
     device : str or torch.device, default=None
         Where to run, such as ``"cuda"``. By default, where the module is. A module that
@@ -81,7 +96,8 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         The axis of each layer's output that ``pooling="mean"`` keeps: 1 or -1.
 
     image_shape_ : tuple of int
-        The shape of one sample, after folding.
+        The shape of one sample, after folding. This and the attributes below exist only
+        if ``X`` was an array of numbers.
 
     channel_axis_ : {1, -1, None}
         Whether channels are first, last or not named.
@@ -112,6 +128,9 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
     (1797, 6)
     """
 
+    # Pickles from before these were learnt lack them.
+    _form, _takes_any_length, _ignores_padding = Form.ARRAY, False, False
+
     def __init__(
         self,
         module: torch.nn.Module,
@@ -120,7 +139,7 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         pooling: str | Callable[..., torch.Tensor] | None = None,
         image_shape: Sequence[int] | None = None,
         channel_axis: int | None = None,
-        preprocess: Callable[[torch.Tensor], Any] | None = None,
+        preprocess: Callable[[Any], Any] | None = None,
         batch_size: int = 256,
         device: str | torch.device | None = None,
     ) -> None:
@@ -139,8 +158,9 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
 
         Parameters
         ----------
-        X : array-like or tensor of shape (n_samples, ...)
-            The samples.
+        X : array-like of shape (n_samples, ...), list of objects, or mapping
+            The samples: numbers, texts or other objects for ``preprocess``, or the module's
+            keyword arguments, as a tokenizer gives them.
 
         y : None
             Ignored.
@@ -150,11 +170,20 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         self : TorchEmbedder
             The fitted transformer.
         """
-        images = self._check_images(X, reset=True)
-        network = self._network(images)
+        for name in _ARRAY_ATTRIBUTES:
+            self.__dict__.pop(name, None)
+        self._form = form_of(X, has_preprocess=self.preprocess is not None)
+        inputs = self._read(X, reset=True)
+        network = self._network(inputs)
         with network.evaluating():
-            survey = network.survey(images[: min(2, self.batch_size)])
-        self.layer_sizes_, self.feature_axes_, self._masked_layers = survey
+            survey = network.survey(inputs[: min(2, self.batch_size)])
+        self.layer_sizes_, self.feature_axes_ = survey.sizes, survey.feature_axes
+        self._masked_layers, self._ignores_padding = (
+            survey.masked_layers,
+            survey.ignores_padding,
+        )
+        is_laid_out = self.image_shape is not None or hasattr(self, "feature_names_in_")
+        self._takes_any_length = survey.takes_sequences and not is_laid_out
         return self
 
     def transform(self, X: Data) -> Array:
@@ -162,8 +191,8 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
 
         Parameters
         ----------
-        X : array-like or tensor of shape (n_samples, ...)
-            Samples of the shape seen in ``fit``.
+        X : array-like of shape (n_samples, ...), list of objects, or mapping
+            Samples like those seen in ``fit``. Sequences may be padded to another length.
 
         Returns
         -------
@@ -171,34 +200,54 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
             The features: float64 if the module works in float64, else float32.
         """
         self._check_resources()
-        images = self._check_images(X, reset=False)
-        network = self._network(images)
+        check_is_fitted(self)
+        inputs = self._read(X, reset=False)
+        network = self._network(inputs)
         batches = network.embed(
-            images, self.batch_size, self.feature_axes_, self._masked_layers
+            inputs,
+            self.batch_size,
+            self.feature_axes_,
+            self._masked_layers,
+            ignores_padding=self._ignores_padding,
         )
         with network.evaluating():
-            for rows, parts in batches:
+            for number, (rows, parts) in enumerate(batches):
                 self._check_sizes([part.shape[1] for part in parts])
-                if rows.start == 0:
-                    out = np.empty((len(images), self._n_features_out), parts[0].dtype)
-                np.concatenate(parts, axis=1, out=out[rows])
+                if number == 0:
+                    out = np.empty((len(inputs), self._n_features_out), parts[0].dtype)
+                out[rows] = np.hstack(parts)
         return out
 
     @property
     def _n_features_out(self) -> int:
         return int(self.layer_sizes_.sum())
 
-    def _network(self, images: Array) -> Network:
+    def _network(self, inputs: Inputs) -> Network:
         from ._network import Network
 
         return Network(
             self._options.module,
-            images,
+            inputs,
             layers=_as_sequence(self._options.layer),
             pooling=self._options.pooling,
             preprocess=self._options.preprocess,
             device=self.device,
         )
+
+    def _read(self, X: Data, *, reset: bool) -> Inputs:
+        if self._form is Form.OBJECTS:
+            return read_objects(X)
+        if self._form is Form.FIELDS:
+            return read_fields(X)
+        if is_mapping(X):
+            raise other_form(X, Form.ARRAY)
+        if reset or not self._takes_any_length:
+            return self._check_images(X, reset=reset)
+        # A twin notes the shape of these sequences, of which only the length may be new.
+        twin = self._twin().set_params(image_shape=None, channel_axis=self.channel_axis_)
+        sequences = twin._check_images(X, reset=True)
+        is_alike = twin.sample_shape_[1:] == self.sample_shape_[1:]
+        return sequences if is_alike else self._check_images(X, reset=False)
 
     def _check_images(self, X: Data, *, reset: bool) -> Array:
         rows = check_rows(self, X, reset=reset)
@@ -227,13 +276,17 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         if sizes != (fitted := self.layer_sizes_.tolist()):
             raise ValueError(
                 f"The layers gave {sizes} features a sample, but {fitted} in fit. Their "
-                "size must not depend on the batch; if the module has changed, fit again."
+                "size must not depend on the batch, so sequences of different lengths need "
+                "pooling. If the module has changed, fit again."
             )
 
     def _migrate(self) -> None:
         super()._migrate()
         if self.__sklearn_is_fitted__():
             self._masked_layers = []
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "layer_sizes_")
 
     def __sklearn_clone__(self) -> Self:
         # Copied weights cost memory, and hash anew, which defeats Pipeline(memory=...).

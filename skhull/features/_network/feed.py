@@ -1,55 +1,83 @@
 """From a batch of samples to the arguments of a module, rounding only at the last step."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..._typing import Array
+from .._samples import Fields, Inputs
 from .kinds import Kind, kinds_of
 from .modules import dtype_of, placed
+from .padding import padded
+
+
+class Batch(NamedTuple):
+    """The arguments of one call to a module."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    # If the sequences came unpadded, how long each is. Zeros now follow it.
+    lengths: Array | None = None
 
 
 class Feed:
-    """Turns batches of ``images`` into the positional and keyword arguments of ``module``."""
+    """Turns batches of ``inputs`` into the arguments of ``module``."""
 
     def __init__(
         self,
         module: nn.Module,
-        preprocess: Callable[[Tensor], Any] | None,
+        preprocess: Callable[[Any], Any] | None,
         device: torch.device,
-        images: Array,
+        inputs: Inputs,
     ) -> None:
         self.device = device
-        is_narrow = images.dtype in (np.float32, np.float16)
+        if isinstance(inputs, Fields) or inputs.dtype == object:
+            self.dtype, self.takes_ids = dtype_of(module) or torch.float32, False
+            self.preprocess = placed(preprocess, device)
+            return
+        is_narrow = inputs.dtype in (np.float32, np.float16)
         self.dtype = dtype_of(module) or (torch.float32 if is_narrow else torch.float64)
+        self.takes_ids = _are_ids(inputs, module, self.dtype)
 
         # preprocess gets a dtype that rounds no value, but Apple's GPUs have no float64.
-        fits_single = np.can_cast(images.dtype, np.float32) or device.type == "mps"
+        fits_single = np.can_cast(inputs.dtype, np.float32) or device.type == "mps"
         lossless = torch.promote_types(
             torch.float32 if fits_single else torch.float64, self.dtype
         )
-        if images.dtype == np.int64 or _are_ids(images, module, self.dtype):
+        if inputs.dtype == np.int64 or self.takes_ids:
             self.batch_dtype, self.preprocess = torch.int64, placed(preprocess, device)
         else:
             self.batch_dtype = self.dtype if preprocess is None else lossless
             self.preprocess = placed(preprocess, device, lossless)
 
-    def __call__(self, images: Array) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        # A copy, because an in-place first layer would edit the user's data.
-        batch = torch.from_numpy(images.copy()).to(self.device, self.batch_dtype)
-        if self.preprocess is None:
-            return (batch,), {}
+    def __call__(self, inputs: Inputs) -> Batch:
+        lengths = None
+        if isinstance(inputs, Fields):
+            fields, lengths = padded(inputs.arrays)
+            # Copies, here and below, because an in-place layer would edit the user's data.
+            batch: Any = {name: self._cast(array.copy()) for name, array in fields.items()}
+        elif inputs.dtype == object:
+            batch = inputs.tolist()
+        else:
+            batch = torch.from_numpy(inputs.copy()).to(self.device, self.batch_dtype)
+        if self.preprocess is not None:
+            batch = self._preprocessed(batch)
+        if not isinstance(batch, Mapping):
+            return Batch((self._cast(batch),), {})
+        if isinstance(batch.get("attention_mask"), list):
+            batch, lengths = padded(batch)
+        return Batch((), {name: self._cast(value) for name, value in batch.items()}, lengths)
+
+    def _preprocessed(self, batch: Any) -> Any:
         try:
-            inputs = self.preprocess(batch)
+            return self.preprocess(batch)
         except RuntimeError as error:
-            error.add_note(f"preprocess got a {batch.dtype} batch, which holds X exactly.")
+            if isinstance(batch, Tensor):
+                error.add_note(f"preprocess got a {batch.dtype} batch, which holds X exactly.")
             raise
-        if isinstance(inputs, Mapping):
-            return (), {name: self._cast(value) for name, value in inputs.items()}
-        return (self._cast(inputs),), {}
 
     def _cast(self, value: Any) -> Any:
         """Give tensors the module's device, and those of floats its precision."""

@@ -79,9 +79,12 @@ def mask_among(arguments: Mapping[str, Any], n_samples: int) -> Tensor | None:
     if mask.shape[1:-1].numel() > 1:  # It marks pairs of tokens.
         return None
     mask = mask.flatten(1)
-    # Floats that are never positive are added to attention scores, so 0 keeps a token.
-    additive = mask.is_floating_point() and not (mask > 0).any()
-    return mask == 0 if additive or names[0] in MARKS_PADDING else mask != 0
+    return mask == 0 if is_additive(mask) or names[0] in MARKS_PADDING else mask != 0
+
+
+def is_additive(mask: Tensor) -> bool:
+    """Floats that are never positive are added to attention scores, so 0 keeps a token."""
+    return mask.is_floating_point() and not (mask > 0).any()
 
 
 def refuse_unknown_masks(arguments: Mapping[str, Any], n_samples: int) -> None:

@@ -10,8 +10,9 @@ from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
 from ..._typing import Array
-from . import graphs, masks
-from .feed import Feed
+from .._samples import Inputs, longest_first
+from . import graphs, masks, padding
+from .feed import Batch, Feed
 from .modules import as_module, device_of, evaluating, placed, uncompiled, unfused
 from .passes import Pass
 from .pooling import mask_parameter, mean, with_mask
@@ -25,6 +26,8 @@ class Survey(NamedTuple):
     sizes: Array  # How many features each tap gives.
     feature_axes: Array  # Where in each tap's output they lie.
     masked_layers: list[str]  # The layers that the module hands a padding mask of its own.
+    takes_sequences: bool  # Whether samples are token ids, or come with a padding mask.
+    ignores_padding: bool  # Whether what a mask hides changes no feature.
 
 
 class Network:
@@ -33,11 +36,11 @@ class Network:
     def __init__(
         self,
         module: nn.Module,
-        images: Array,
+        inputs: Inputs,
         *,
         layers: Sequence[str | None],
         pooling: str | Callable[..., Tensor] | None,
-        preprocess: Callable[[Tensor], Any] | None,
+        preprocess: Callable[[Any], Any] | None,
         device: Any,
     ) -> None:
         module = as_module(module)
@@ -45,7 +48,7 @@ class Network:
         device = device_of(module) if device is None else torch.empty(0).to(device).device
         self.module = placed(module, device)
         self.taps = [find_tap(self.module, name) for name in layers]
-        self.feed = Feed(self.module, preprocess, device, images)
+        self.feed = Feed(self.module, preprocess, device, inputs)
         self.output_dtype = torch.promote_types(self.feed.dtype, torch.float32)
         self.pooling = placed(pooling, device, self.output_dtype)
         self.pool = with_mask(self.pooling) if callable(pooling) else None
@@ -56,34 +59,82 @@ class Network:
         """Give the context that ``survey`` and ``embed`` must run in."""
         return evaluating(self.module, self.feed.preprocess, self.pooling)
 
-    def survey(self, images: Array) -> Survey:
+    def survey(self, inputs: Inputs) -> Survey:
         """Check in a whole pass that each tap is sound, and learn how to pool it."""
         graphs.check_not_training(self.module)
-        images = images[: self.largest_batch]
-        batch = self._filled(images)
-        args, kwargs = self.feed(batch)
-        scout = Scout(len(batch))
+        inputs = self._filled(inputs[: self.largest_batch])
+        n_samples = len(inputs)
+        args, kwargs, _ = self.feed(inputs)
+        scout = Scout(n_samples)
         trial = Pass(
-            self.taps, len(batch), lambda _, out, __: scout.feature_axis(out), whole=True
+            self.taps, n_samples, lambda _, out, __: scout.feature_axis(out), whole=True
         )
         with uncompiled(), unfused():
             with scout.watching(self.module):
                 axes = np.array(trial.run(self.module, args, kwargs))
-            is_given_a_mask = masks.mask_among(kwargs, len(batch)) is not None
+            is_given_a_mask = masks.mask_among(kwargs, n_samples) is not None
             masked_layers = [] if is_given_a_mask else scout.masked_layers
-            parts = self._embed(images, axes, masked_layers)
-        return Survey(np.array([part.shape[1] for part in parts]), axes, masked_layers)
+            parts = self._run(self.feed(inputs), n_samples, axes, masked_layers)
+            return Survey(
+                sizes=np.array([part.shape[1] for part in parts]),
+                feature_axes=axes,
+                masked_layers=masked_layers,
+                takes_sequences=self.feed.takes_ids or is_given_a_mask or bool(masked_layers),
+                ignores_padding=is_given_a_mask and self._ignores_padding(inputs, axes),
+            )
 
     def embed(
-        self, images: Array, batch_size: int, feature_axes: Array, masked_layers: Sequence[str]
-    ) -> Iterator[tuple[slice, list[Array]]]:
-        """Give the rows of each batch, and their features at each tap as matrices."""
-        for rows in gen_batches(len(images), min(int(batch_size), self.largest_batch)):
-            yield rows, self._embed(images[rows], feature_axes, masked_layers)
+        self,
+        inputs: Inputs,
+        batch_size: int,
+        feature_axes: Array,
+        masked_layers: Sequence[str],
+        *,
+        ignores_padding: bool,
+    ) -> Iterator[tuple[Array, list[Array]]]:
+        """Give the positions of some samples at a time, and their features at each tap."""
+        order = longest_first(inputs)
+        for part in gen_batches(len(inputs), min(int(batch_size), self.largest_batch)):
+            positions = order[part]
+            some = self._filled(inputs[positions])
+            batch = self.feed(some)
+            for rows, kwargs in padding.groups(
+                batch.kwargs, len(some), batch.lengths, ignored=ignores_padding
+            ):
+                parts = self._run(
+                    Batch(batch.args, kwargs), len(rows), feature_axes, masked_layers
+                )
+                is_real = rows < len(positions)  # The others only filled the batch.
+                yield positions[rows[is_real]], [part[is_real] for part in parts]
 
-    def _embed(self, images: Array, axes: Array, masked_layers: Sequence[str]) -> list[Array]:
-        batch = self._filled(images)
-        args, kwargs = self.feed(batch)
+    def _ignores_padding(self, inputs: Inputs, axes: Array) -> bool:
+        """Try whether hiding the last tokens behind the mask is the same as cutting them off.
+
+        Only then may padding be added or removed. A module may well take a mask and still
+        convolve over padding, and a pooling function may never look at the mask.
+        """
+        n_samples = len(inputs)
+        # A graph may take some lengths and not others, which one trial cannot show.
+        if any(map(graphs.operators, self.module.modules())):
+            return False
+        if (pair := padding.hidden_and_cut(self.feed(inputs).kwargs, n_samples)) is None:
+            return False
+        try:
+            hidden, cut = (
+                np.hstack(self._run(Batch((), kwargs), n_samples, axes, ())) for kwargs in pair
+            )
+        except (RuntimeError, ValueError, IndexError, AssertionError):  # It needs its length.
+            return False
+        if hidden.shape != cut.shape or not np.isfinite(cut).all():
+            return False
+        # Rounding is far below this, and the effect of most of the tokens far above.
+        allowed = torch.finfo(self.feed.dtype).eps ** 0.5 * np.abs(cut).max()
+        return bool(np.abs(hidden - cut).max() < allowed)
+
+    def _run(
+        self, batch: Batch, n_samples: int, axes: Array, masked_layers: Sequence[str]
+    ) -> list[Array]:
+        """Give the features at each tap, as matrices."""
         known = [self.module.get_submodule(name) for name in masked_layers]
         # The trial shows only the masks of its own samples, which may have had no padding.
         receivers = (
@@ -93,20 +144,20 @@ class Network:
         def read(index: int, output: Tensor, mask: Tensor | None) -> Array:
             output = output.to(self.output_dtype)
             if self.pool is not None:
-                output = check_output(self.pool(output, mask), "pooling", len(batch))
+                output = check_output(self.pool(output, mask), "pooling", n_samples)
             elif self.pooling == "mean":
                 if mask is None and not known:
-                    masks.refuse_unknown_masks(kwargs, len(batch))
+                    masks.refuse_unknown_masks(batch.kwargs, n_samples)
                 output = mean(output, mask, int(axes[index]))
             # A copy, because a later in-place layer would overwrite the output.
-            return output.reshape(len(batch), -1)[: len(images)].to("cpu", copy=True).numpy()
+            return output.reshape(n_samples, -1).to("cpu", copy=True).numpy()
 
-        return Pass(self.taps, len(batch), read).run(
-            self.module, args, kwargs, known, receivers
+        return Pass(self.taps, n_samples, read).run(
+            self.module, batch.args, batch.kwargs, known, receivers
         )
 
-    def _filled(self, images: Array) -> Array:
+    def _filled(self, inputs: Inputs) -> Inputs:
         """Repeat samples, if the module was exported for a larger batch."""
-        if len(images) >= self.smallest_batch:
-            return images
-        return images[np.arange(self.smallest_batch) % len(images)]
+        if len(inputs) >= self.smallest_batch:
+            return inputs
+        return inputs[np.arange(self.smallest_batch) % len(inputs)]
