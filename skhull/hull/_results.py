@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from .._containers import read_array
 from .._engine import Groups, Hull, Solution, chunks
-from .._typing import Array
+from .._options import check_integer
+from .._typing import Array, Data
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,57 @@ class HullProjection:
     weights: sparse.csr_array
     points: Array
     residuals: Array
+
+    def supports(self, n_top: int | None = None, **columns: Data) -> Array:
+        """Tabulate the training rows that make each point, heaviest first.
+
+        Parameters
+        ----------
+        n_top : int, default=None
+            The most rows to list for each query. By default, all that have weight.
+
+        **columns : dict of array-like of shape (n_samples,)
+            More columns, each with a value for every training row, as in ``label=y``.
+
+        Returns
+        -------
+        structured ndarray of shape (n_lines,)
+            The fields ``query``, ``row`` and ``weight``, and then the ``columns``. Queries
+            and rows are positions. ``pandas.DataFrame`` and ``polars.DataFrame`` take it.
+
+        Examples
+        --------
+        >>> from skhull import ConvexHullProjector
+        >>> result = ConvexHullProjector().fit([[0, 0], [4, 0], [0, 4]]).project([[2, 4]])
+        >>> for line in result.supports(corner=["origin", "east", "north"]):
+        ...     print(line["row"], line["corner"], line["weight"].round(2))
+        2 north 0.75
+        1 east 0.25
+        """
+        if not sparse.issparse(self.weights):
+            raise TypeError("This result is lazy. Call dask.compute(result) first.")
+        weights = self.weights.tocoo()
+        # Sorting within each query leaves its entries in the places that they had.
+        order = np.lexsort((weights.col, -weights.data, weights.row))
+        if n_top is not None:
+            ranks = np.arange(len(order)) - self.weights.indptr[weights.row]
+            order = order[ranks < check_integer(n_top, "n_top")]
+        rows = weights.col[order].astype(np.intp)
+        fields = {
+            "query": weights.row[order].astype(np.intp),
+            "row": rows,
+            "weight": weights.data[order],
+        }
+        for name, values in columns.items():
+            if name in fields:
+                raise ValueError(
+                    f"The table has a column {name!r} already. Choose another name."
+                )
+            fields[name] = _by_row(values, name, weights.shape[1])[rows]
+        table = np.empty(len(rows), [(name, values.dtype) for name, values in fields.items()])
+        for name, values in fields.items():
+            table[name] = values
+        return table
 
     @classmethod
     def _from_solution(
@@ -102,6 +155,18 @@ class HullSeparation:
     normals: Array
     offsets: Array
     weights: sparse.csr_array
+
+
+def _by_row(values: Data, name: str, n_rows: int) -> Array:
+    # As an array of text, every document would take the room of the longest.
+    is_text = isinstance(values, list | tuple) and any(isinstance(v, str) for v in values)
+    array = np.array(values, object) if is_text else read_array(values, name)[0]
+    if array.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must have one value for each of the {n_rows} training rows, but has shape "
+            f"{array.shape}."
+        )
+    return array
 
 
 def nearest_points(solution: Solution, hull: Hull, Q: Array) -> Array:
