@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
-from skhull import ConvexHullProjector, HullDistanceClassifier, Pipeline, WaveletTransformer
+from skhull import (
+    ConvexHullProjector,
+    HullDistanceClassifier,
+    HullOutlierDetector,
+    Pipeline,
+    WaveletTransformer,
+)
 from skhull.inspection import (
     FarthestSamplesDisplay,
     HullBoundaryDisplay,
@@ -59,7 +67,15 @@ def lengths(images):
 
 
 def texts(display):
-    return [text.get_text() for text in display.ax_.texts]
+    return [text.get_text() for text in display.ax_.texts if text.get_text()]
+
+
+def legend(display):
+    return [text.get_text() for text in display.ax_.get_legend().get_texts()]
+
+
+def heights(display):
+    return [bar.get_height() for bar in display.bars_]
 
 
 def test_histogram_counts_every_query_and_overlays():
@@ -68,10 +84,47 @@ def test_histogram_counts_every_query_and_overlays():
         hull, [[1, 1], [7, 0], [0, -1]], name="A", bins=2
     )
     assert_allclose(first.distances, [0, 3, 1])
-    assert [bar.get_height() for bar in first.bars_] == [2, 1]
+    assert (heights(first), first.ax_.get_ylabel()) == ([2, 1], "Queries")
     second = HullDistanceDisplay([[0.0], [0.0]]).plot(first.ax_)
-    legend = [text.get_text() for text in second.ax_.get_legend().get_texts()]
-    assert legend == ["A: 2 of 3 outside", "0 of 2 outside"]
+    assert legend(second) == ["A: 2 of 3 outside", "0 of 2 outside"]
+
+
+def test_histograms_share_bins_and_compare_shares():
+    few = HullDistanceDisplay([0.5, 1.5]).plot(bins=4, color="grey")
+    many = HullDistanceDisplay([0.5] * 100 + [4] * 300).plot(few.ax_)
+    assert_allclose([heights(few), heights(many)], [[50, 50, 0, 0], [25, 0, 0, 75]])
+    assert [bar.get_x() for bar in few.bars_] == [bar.get_x() for bar in many.bars_]
+    assert few.ax_.get_ylabel() == "Share of each set (%)"
+    assert len(few.ax_.patches) == 2 * (4 + 1)  # The first drawing has gone.
+    assert few.ax_.get_ylim()[1] < 110
+    HullDistanceDisplay([1]).plot(few.ax_, density=True)
+    assert (few.ax_.get_ylabel(), sum(heights(many))) == ("Density", 1)
+    few.ax_.clear()
+    assert heights(few.plot(few.ax_, bins=1)) == [2]
+
+
+def test_a_far_outlier_is_counted_and_squeezes_no_histogram(rng):
+    display = HullDistanceDisplay(np.r_[rng.uniform(0, 2, 999), 1e9]).plot()
+    assert (sum(heights(display)), heights(display)[-1]) == (1000, 1)
+    assert max(heights(display)) < 150
+    assert display.ax_.get_xlabel() == "Distance to the hull (log scale above 3)"
+
+
+def test_a_detector_is_drawn_by_its_score(rng):
+    X, Q = rng.normal(size=(100, 3, 2)), 2 * rng.normal(size=(30, 3, 2))
+    detector = HullOutlierDetector().fit(X)
+    display = HullDistanceDisplay.from_estimator(detector, X[:9] + 0.01, name="Near")
+    display = HullDistanceDisplay.from_estimator(detector, Q, ax=display.ax_)
+    assert legend(display)[1] == f"{np.sum(detector.predict(Q) == -1)} of 30 flagged"
+    assert display.ax_.get_xlabel().startswith("Outlier score")
+    assert [line.get_xdata()[0] for line in display.ax_.lines] == [-detector.offset_]
+    with pytest.raises(ValueError, match="cannot share an axis"):
+        HullDistanceDisplay([1.0]).plot(display.ax_)
+    with pytest.raises(ValueError, match="Negate"):
+        HullDistanceDisplay(detector.score_samples(Q))
+    farthest = FarthestSamplesDisplay.from_estimator(detector, Q)
+    assert farthest.indices[0] == detector.score_samples(Q).argmin()
+    assert texts(farthest)[0].startswith("score ")
 
 
 def test_histogram_and_farthest_agree_with_pixels(wrap, images):
@@ -182,7 +235,73 @@ def test_a_step_without_an_inverse():
     with pytest.raises(ValueError, match="Pass X_train"):
         SupportDisplay.from_estimator(model, X[40:], image_shape=shape)
     display = SupportDisplay.from_estimator(model, X[40:], X_train=X[:40], image_shape=shape)
-    assert_allclose(display.projection.ravel(), (model.project(X[40:]).weights @ X[:40])[0])
+    blend = model.project(X[40:]).weights @ X[:40]
+    assert_allclose(display.tiles_[1].get_array().ravel(), blend[0] / 16)
+    assert display.projection is None
+    assert "Pixel blend" in texts(display)
+    assert "Projection" not in texts(display)
+
+
+def test_precomputed_features_are_shown_by_their_images(rng):
+    train, test = rng.random((2, 3, 4, 4))
+    hull, features = ConvexHullProjector().fit(TRIANGLE), [[1, 1], [2, 4], [5, 0]]
+    names = pd.Series(["ant", "bee", "cat"], index=[2, 1, 0])
+    farthest = FarthestSamplesDisplay.from_estimator(hull, features, names, samples=test)
+    assert_array_equal(farthest.images, test[[1, 2, 0]])
+    assert texts(farthest)[:4] == ["distance 1.41", "row 1\nbee", "distance 1", "row 2\ncat"]
+    support = SupportDisplay.from_estimator(
+        hull, features[1:2], ["fly"], samples=test[1:2], X_train=train, y_train=names
+    )
+    assert_array_equal(support.supports, train[[2, 1]])
+    assert {"fly", "weight 0.75", "row 2\ncat", "row 1\nbee"} < set(texts(support))
+    assert "distance 1.41" in support.ax_.get_title()
+
+
+@pytest.mark.parametrize(
+    "convert", [list, np.array, pl.Series, partial(pd.Series, index=[2, 1, 0])]
+)
+def test_texts_are_shown_as_a_table(convert):
+    train = convert(["red red", "blue blue", r"$\nosuch$ green"])
+    test = convert(["red", "red " * 900, "red red red blue blue"])
+    words = CountVectorizer(vocabulary=["red", "blue", "green"])
+    pipe = Pipeline([words, ConvexHullProjector()]).fit(train)
+    farthest = FarthestSamplesDisplay.from_estimator(pipe, test, [0.123456, 1.0, 2.0])
+    assert farthest.texts == [list(test)[row] for row in (1, 2, 0)]
+    assert {"Distance", "898", "0.1235"} < set(texts(farthest))
+    assert farthest.texts_[0].get_text().endswith("…")
+    support = SupportDisplay.from_estimator(pipe, test[2:], X_train=train)
+    assert_allclose(support.weights, [0.75, 0.25])
+    assert [text.get_text() for text in support.texts_[1:]] == ["red red", "blue blue"]
+    assert support.plot(n_terms=1).texts_[-1].get_text() == "(1 more)"
+    FarthestSamplesDisplay.from_estimator(pipe, train).figure_.canvas.draw()
+
+
+def test_samples_that_do_not_match_are_named():
+    hull, words = ConvexHullProjector().fit(TRIANGLE), ["a", "b", "c"]
+    for options, message in [
+        ({}, "pass the images or texts as samples"),
+        ({"samples": words}, "samples must have an entry for each"),
+        ({"samples": "a"}, "got a string"),
+        ({"samples": {"input_ids": [[1]]}}, "Pass the texts as samples"),
+        ({"samples": ["a"], "y": [1, 2]}, "y must have an entry for each"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            FarthestSamplesDisplay.from_estimator(hull, [[5, 5]], **options)
+        with pytest.raises(ValueError, match=message):
+            SupportDisplay.from_estimator(hull, [[5, 5]], X_train=words, **options)
+    with pytest.raises(ValueError, match="X_train too"):
+        SupportDisplay.from_estimator(hull, [[5, 5]], samples=["a"])
+
+
+def test_signed_images_have_a_colour_bar():
+    train = np.array([[[0, 0], [0, 0]], [[8, 0], [0, 0]]])
+    query = np.array([[[2, 4], [0, 0]]])
+    hull, signed = ConvexHullProjector().fit(train), ConvexHullProjector().fit(train - 3)
+    bars = PerturbationDisplay.from_estimator(hull, query).colorbars_
+    assert [(bar.vmin, bar.vmax) for bar in bars] == [(-4, 4)] * 2
+    assert FarthestSamplesDisplay.from_estimator(hull, query).colorbars_ == []
+    (bar,) = SupportDisplay.from_estimator(signed, query - 3).colorbars_
+    assert (bar.vmin, bar.vmax) == (-3, 5)
 
 
 @pytest.mark.parametrize("Display", IMAGE_DISPLAYS)

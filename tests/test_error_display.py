@@ -43,6 +43,39 @@ def test_a_classifier_and_a_detector_in_a_pipeline(rng):
     assert_array_equal(display.errors, Q[:, 0] > 0)
     assert_array_equal(display.distances, -hull.score_samples(Q))
     assert display.ax_.get_ylabel() == "Error rate"
+    assert display.ax_.get_xlabel() == "Outlier score"
+    assert_array_equal(display.flagged, hull.predict(Q) == -1)
+    assert display.ax_.lines[-1].get_xdata()[0] == -hull[-1].offset_
+
+
+def on_the_axes(display, points):
+    """Give where points are drawn, from (0, 0) at the lower left to (1, 1)."""
+    display.figure_.canvas.draw()
+    return (display.ax_.transData - display.ax_.transAxes).transform(points)
+
+
+def test_flagged_samples_have_their_own_colour():
+    display = HullErrorDisplay([1, 2, 3], [4, 5, 6], threshold=2).plot()
+    first, second, third = display.scatter_.get_facecolors().tolist()
+    assert first == second != third
+    assert "Flagged: 1 of 3" in display.ax_.get_legend_handles_labels()[1]
+
+
+def test_one_outlier_leaves_the_trend_readable():
+    values = np.r_[np.linspace(0.1, 2, 199), 1e6]
+    display = HullErrorDisplay(values, values).plot()
+    assert_allclose(display.bin_median_errors, display.bin_distances)
+    trend = on_the_axes(display, np.c_[display.bin_distances, display.bin_median_errors])
+    assert (np.ptp(trend, axis=0) > 0.3).all()
+    assert (on_the_axes(display, [[1e6, 1e6]]) < 1).all()
+
+
+def test_rare_errors_fill_the_axis():
+    errors = np.isin(np.arange(1000), [600, 900, 901, 902, 903, 904])
+    display = HullErrorDisplay(np.arange(1, 1001), errors).plot()
+    trend = on_the_axes(display, np.c_[display.bin_distances, display.bin_errors])
+    assert np.ptp(trend[:, 1]) > 0.5
+    assert display.ax_.get_xlim()[0] < 1 < 1000 < display.ax_.get_xlim()[1]
 
 
 def test_outputs_are_averaged_and_never_wrap():

@@ -1,13 +1,15 @@
-"""What all Displays share: their axes, and the way through a pipeline."""
+"""What all Displays share: their axes, the way through a pipeline, and what they measure."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._typing import Data
+from .._typing import Array, Data
+from ..hull import ConvexHullProjector, HullOutlierDetector
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,6 +64,30 @@ class Chain:
                 )
             X = step.inverse_transform(X)
         return X
+
+
+class Measure(NamedTuple):
+    """How far out some queries are, by a projector's distance or a detector's score."""
+
+    values: Array
+    threshold: float | None  # A detector flags the values above this.
+
+    @classmethod
+    def of(cls, estimator: Any, X: Data) -> Self:
+        chain = Chain.of(estimator, ConvexHullProjector, HullOutlierDetector)
+        values = 0.0 - np.asarray(chain.last.score_samples(chain.transform(X)))
+        is_detector = isinstance(chain.last, HullOutlierDetector)
+        return cls(values, 0.0 - chain.last.offset_ if is_detector else None)
+
+
+def measure_label(threshold: float | None) -> str:
+    """Name what is measured. Only a detector has a threshold, and its score is no distance."""
+    return "Distance to the hull" if threshold is None else "Outlier score"
+
+
+def number(value: float) -> str:
+    """Write a distance with about three digits."""
+    return (f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}").replace("-", "−")
 
 
 def _leaves(estimator: Any) -> list[Any]:

@@ -1,20 +1,27 @@
 """The histogram of distances to a hull."""
 
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from .._typing import Data
+from .._typing import Array, Data
 from .._validation import check_floats
-from ..hull import ConvexHullProjector
-from ._base import BaseDisplay, Chain
+from ._base import BaseDisplay, Measure, measure_label
+from ._scales import LogTail, log_tail, mark_threshold, set_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.container import BarContainer
 
 
 class HullDistanceDisplay(BaseDisplay):
-    """A histogram of distances to the hull, labelled with the share outside.
+    """A histogram of distances to the hull, or of a detector's scores.
+
+    Histograms on the same axes share their bins, and each then shows the share of its own
+    queries in a bin, so that sets of different sizes can be compared. If a few values are
+    far larger than the rest, the axis turns logarithmic for those, and says so.
 
     Outside means at a distance above 0, so use the projector's default ``solver``: the
     others leave small distances inside the hull.
@@ -24,15 +31,19 @@ class HullDistanceDisplay(BaseDisplay):
     Parameters
     ----------
     distances : array-like of shape (n_queries,) or (n_queries, 1)
-        The distance of each query.
+        The distance of each query, or its score: minus the detector's ``score_samples``.
 
     name : str, default=None
         What the legend calls these queries.
 
+    threshold : float, default=None
+        The score above which a detector flags a query. None means that the values are
+        distances.
+
     Attributes
     ----------
     bars_ : matplotlib.container.BarContainer
-        The histogram.
+        The histogram. It is drawn anew when another joins it.
 
     ax_ : matplotlib.axes.Axes
         The axes drawn on.
@@ -42,7 +53,7 @@ class HullDistanceDisplay(BaseDisplay):
 
     See Also
     --------
-    FarthestSamplesDisplay : The images in the tail of the histogram.
+    FarthestSamplesDisplay : The samples in the tail of the histogram.
 
     Examples
     --------
@@ -55,9 +66,15 @@ class HullDistanceDisplay(BaseDisplay):
     'Digits: 297 of 297 outside'
     """
 
-    def __init__(self, distances: Data, *, name: str | None = None) -> None:
+    bars_: "BarContainer"
+
+    def __init__(
+        self, distances: Data, *, name: str | None = None, threshold: float | None = None
+    ) -> None:
         self.distances = check_floats(distances, "distances").flatten()
-        self.name = name
+        if self.distances.min() < 0:
+            raise ValueError("distances must not be negative. Negate those of score_samples.")
+        self.name, self.threshold = name, threshold
 
     @classmethod
     def from_estimator(
@@ -73,8 +90,8 @@ class HullDistanceDisplay(BaseDisplay):
 
         Parameters
         ----------
-        estimator : ConvexHullProjector or pipeline
-            A fitted projector, or a pipeline that ends in one.
+        estimator : ConvexHullProjector, HullOutlierDetector or pipeline
+            A fitted projector or detector, or a pipeline that ends in one.
 
         X : array-like of shape (n_queries, ...)
             The queries.
@@ -86,19 +103,19 @@ class HullDistanceDisplay(BaseDisplay):
             Where to draw. By default, in a new figure.
 
         **kwargs : dict
-            Passed to :meth:`matplotlib.axes.Axes.hist`, such as ``bins``.
+            Passed to :meth:`matplotlib.axes.Axes.hist`, such as ``color``. The latest
+            ``bins``, ``range`` and ``density`` hold for all histograms on the axes.
 
         Returns
         -------
         HullDistanceDisplay
             The distances and the drawing.
         """
-        chain = Chain.of(estimator, ConvexHullProjector)
-        distances = 0.0 - chain.last.score_samples(chain.transform(X))
-        return cls(distances, name=name).plot(ax, **kwargs)
+        distances, threshold = Measure.of(estimator, X)
+        return cls(distances, name=name, threshold=threshold).plot(ax, **kwargs)
 
     def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
-        """Draw the histogram, over any that the axes already hold.
+        """Draw the histogram, and put any that the axes already hold on the same bins.
 
         Parameters
         ----------
@@ -106,7 +123,8 @@ class HullDistanceDisplay(BaseDisplay):
             Where to draw. By default, in a new figure.
 
         **kwargs : dict
-            Passed to :meth:`matplotlib.axes.Axes.hist`, such as ``bins``.
+            Passed to :meth:`matplotlib.axes.Axes.hist`, such as ``color``. The latest
+            ``bins``, ``range`` and ``density`` hold for all histograms on the axes.
 
         Returns
         -------
@@ -114,14 +132,104 @@ class HullDistanceDisplay(BaseDisplay):
             This display.
         """
         ax = self._use_axes(ax)
-        label = f"{np.count_nonzero(self.distances):,} of {len(self.distances):,} outside"
-        if self.name:
-            label = f"{self.name}: {label}"
-        # Bins from 0 show how far the nearest query is from being inside.
-        span = (0, self.distances.max() or 1)
-        style: dict[str, Any] = {"bins": 50, "range": span, "alpha": 0.75, "label": label}
-        *_, self.bars_ = ax.hist(self.distances, **(style | kwargs))
-        ax.set(xlabel="Distance to the hull", ylabel="Queries")
-        ax.margins(y=0.2)  # Room for the legend.
+        # Each outline carries its series, so that they go when the axes are cleared.
+        earlier = [patch.hull_series for patch in ax.patches if hasattr(patch, "hull_series")]
+        label = measure_label(self.threshold)
+        if any(measure_label(each.display.threshold) != label for each in earlier):
+            raise ValueError("Distances and a detector's scores cannot share an axis.")
+        series = [*earlier, _Series(self, kwargs)]
+        options = {k: v for each in series for k, v in each.style.items() if k in _SHARED}
+        edges, tail = _shared_edges([each.display for each in series], options)
+        set_axis(ax, "x", label, tail)
+        for each in earlier:
+            each.erase()
+        ax.relim()
+        in_percent = len(series) > 1 and not options.get("density")
+        for position, each in enumerate(series):
+            each.draw(ax, edges, position, options, in_percent=in_percent)
+        for each in series:  # After all outlines, to come last in the legend.
+            each.artists += mark_threshold(ax, each.display.threshold)
+        ax.set_ylabel(_height_label(options, in_percent=in_percent))
+        ax.margins(y=0.12 + 0.1 * len(series))  # Room for the legend.
         ax.legend()
         return self
+
+    def _legend_entry(self) -> str:
+        limit, verdict = (
+            (0, "outside") if self.threshold is None else (self.threshold, "flagged")
+        )
+        entry = f"{np.sum(self.distances > limit):,} of {len(self.distances):,} {verdict}"
+        return f"{self.name}: {entry}" if self.name else entry
+
+
+# The options of `hist` that all series on the same axes must agree on.
+_SHARED = ("bins", "range", "density", "cumulative")
+# They tell outlines apart where they coincide, and in grey print.
+_DASHES = ("-", "--", "-.")
+
+
+@dataclass
+class _Series:
+    """One histogram, with what it takes to draw it again on other bins."""
+
+    display: HullDistanceDisplay
+    style: dict[str, Any]
+    artists: list[Any] = field(default_factory=list)
+
+    def erase(self) -> None:
+        while self.artists:
+            self.artists.pop().remove()
+
+    def draw(
+        self,
+        ax: "Axes",
+        edges: Array,
+        position: int,
+        options: dict[str, Any],
+        *,
+        in_percent: bool,
+    ) -> None:
+        """Draw pale bars under an outline, which no later series can cover."""
+        values = self.display.distances
+        style: dict[str, Any] = {"color": f"C{position}", "alpha": 0.25} | self.style | options
+        style |= {"bins": edges, "range": None}
+        label = style.pop("label", self.display._legend_entry())
+        if in_percent:
+            weights = np.asarray(style.get("weights", np.ones(len(values))))
+            style["weights"] = 100 * weights / weights.sum()
+        heights, _, bars = cast(Any, ax.hist(values, **style))
+        line = {"color": style["color"], "linestyle": _DASHES[position % len(_DASHES)]}
+        outline: Any = ax.stairs(heights, edges, linewidth=1.3, zorder=2, label=label, **line)
+        outline.hull_series, self.display.bars_ = self, bars
+        self.artists = [outline, *(bars if isinstance(bars, list) else [bars])]
+
+
+def _shared_edges(
+    displays: list[HullDistanceDisplay], options: dict[str, Any]
+) -> tuple[Array, LogTail | None]:
+    """Give the edges of the bins, and the scale on which they are even, unless it is linear."""
+    from matplotlib.scale import SymmetricalLogTransform
+
+    series = [each.distances for each in displays]
+    values = np.concatenate(series)
+    # The smallest series must still fill its bins.
+    bins = options.get("bins", int(np.clip(2 * np.sqrt(min(map(len, series))), 20, 50)))
+    # Bins from 0 show how far the nearest query is from being inside.
+    span = options.get("range") or (0, values.max() or 1)
+    is_chosen = options.get("range") or not isinstance(bins, Integral)
+    if is_chosen or (tail := log_tail(series)) is None:
+        return np.histogram_bin_edges(values, bins, span), None
+    scale = SymmetricalLogTransform(**tail.symlog)
+    even = np.linspace(0, scale.transform(np.array(span))[1], int(bins) + 1)
+    edges = scale.inverted().transform(even)
+    edges[-1] = span[1]  # Rounding must not leave the largest value out.
+    return edges, tail
+
+
+def _height_label(options: dict[str, Any], *, in_percent: bool) -> str:
+    if options.get("cumulative"):
+        unit = "share of queries" if in_percent or options.get("density") else "queries"
+        return f"Cumulative {unit}{' (%)' * in_percent}"
+    if options.get("density"):
+        return "Density"
+    return "Share of each set (%)" if in_percent else "Queries"

@@ -10,8 +10,8 @@ from sklearn.utils import check_consistent_length
 from .._options import check_choice, check_integer
 from .._typing import Array, Data
 from .._validation import check_floats, read_labels
-from ..hull import ConvexHullProjector, HullOutlierDetector
-from ._base import BaseDisplay, Chain
+from ._base import BaseDisplay, Measure, measure_label, number
+from ._scales import log_tail, mark_threshold, set_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,11 +26,15 @@ _ERROR_LABELS = {
 class HullErrorDisplay(BaseDisplay):
     """Show whether a model errs more on samples that are farther from the hull.
 
-    It draws each sample, and the mean error in bins of about equal counts, give or take
-    a standard error. Samples at distance 0 get a bin of their own. Make one with
-    `from_estimator` or `from_predictions`, on samples that the model was not trained on.
+    It draws each sample, and in bins of about equal counts the median error and the mean
+    error, give or take a standard error. Samples at distance 0 get a bin of their own. Errors
+    of 0 and 1 are ticks along the lower and upper edge, so that the axis fits their rate. If
+    a few values are far larger than the rest, their axis turns logarithmic for those.
 
-    Read more in the :ref:`user guide <outliers>`.
+    Make one with `from_estimator` or `from_predictions`, on samples that the model was not
+    trained on.
+
+    Read more in the :ref:`user guide <displays>`.
 
     Parameters
     ----------
@@ -46,6 +50,9 @@ class HullErrorDisplay(BaseDisplay):
     error_label : str, default="Error"
         The name of the measure.
 
+    threshold : float, default=None
+        The score above which a detector flags a sample, if ``distances`` are its scores.
+
     Attributes
     ----------
     correlation : float
@@ -54,6 +61,12 @@ class HullErrorDisplay(BaseDisplay):
     bin_distances, bin_errors, bin_standard_errors : ndarray of shape (n_used_bins,)
         Each bin's median distance, its mean error, and the standard error of that mean,
         which is NaN for a single sample.
+
+    bin_median_errors : ndarray of shape (n_used_bins,)
+        Each bin's median error, which no single sample can move far.
+
+    flagged : ndarray of shape (n_queries,)
+        Whether each sample is above the threshold.
 
     scatter_ : matplotlib.collections.PathCollection
         The samples.
@@ -84,14 +97,21 @@ class HullErrorDisplay(BaseDisplay):
     """
 
     def __init__(
-        self, distances: Data, errors: Data, *, n_bins: int = 8, error_label: str = "Error"
+        self,
+        distances: Data,
+        errors: Data,
+        *,
+        n_bins: int = 8,
+        error_label: str = "Error",
+        threshold: float | None = None,
     ) -> None:
         n_bins = check_integer(n_bins, "n_bins")
         self.distances, self.errors = _column(distances, "distances"), _column(errors, "errors")
         check_consistent_length(self.distances, self.errors)
         if self.distances.min() < 0:
             raise ValueError("distances must not be negative. Negate those of score_samples.")
-        self.n_bins, self.error_label = n_bins, error_label
+        self.n_bins, self.error_label, self.threshold = n_bins, error_label, threshold
+        self.flagged = self.distances > (np.inf if threshold is None else threshold)
 
         varies = np.ptp(self.distances) > 0 and np.ptp(self.errors) > 0
         self.correlation = (
@@ -100,6 +120,7 @@ class HullErrorDisplay(BaseDisplay):
         bins = _bins(self.distances, n_bins)
         self.bin_distances = np.array([np.median(self.distances[each]) for each in bins])
         self.bin_errors = np.array([self.errors[each].mean() for each in bins])
+        self.bin_median_errors = np.array([np.median(self.errors[each]) for each in bins])
         self.bin_standard_errors = np.array(
             [_standard_error(self.errors[each]) for each in bins]
         )
@@ -118,9 +139,10 @@ class HullErrorDisplay(BaseDisplay):
             The display.
         """
         ax = self._use_axes(ax)
-        self.scatter_ = ax.scatter(
-            self.distances, self.errors, s=10, alpha=0.35, linewidths=0, label="Samples"
-        )
+        is_binary = bool(np.isin(self.errors, (0, 1)).all())
+        set_axis(ax, "x", measure_label(self.threshold), log_tail([self.distances]))
+        set_axis(ax, "y", self.error_label, log_tail([self.errors]))
+        self._draw_samples(ax, as_ticks=is_binary)
         self.errorbar_ = ax.errorbar(
             self.bin_distances,
             self.bin_errors,
@@ -128,12 +150,36 @@ class HullErrorDisplay(BaseDisplay):
             fmt="o-",
             color="black",
             markersize=4,
-            label="Mean of a bin",
+            elinewidth=0.8,
+            label="Mean of a bin, ± standard error",
         )
-        ax.set(xlabel="Distance to the hull", ylabel=self.error_label)
+        if not is_binary:
+            medians = self.bin_distances, self.bin_median_errors
+            ax.plot(*medians, "s-", color="C1", markersize=3, label="Median of a bin")
+        mark_threshold(ax, self.threshold)
         is_known = not np.isnan(self.correlation)
-        ax.legend(title=f"Spearman {self.correlation:.2f}" if is_known else None)
+        title = f"Spearman {number(round(self.correlation, 2))}" if is_known else None
+        # The upper edge is left to the ticks.
+        place = (0, 0.04, 1, 0.92) if is_binary else None
+        ax.legend(title=title, fontsize="small", loc="best", bbox_to_anchor=place)
         return self
+
+    def _draw_samples(self, ax: "Axes", *, as_ticks: bool) -> None:
+        style: dict[str, Any] = {"s": 12, "alpha": 0.4, "linewidths": 0}
+        name = "Samples"
+        if as_ticks:  # In this transform, 0 and 1 are the lower and the upper edge.
+            style |= {"s": 200, "linewidths": 0.8, "marker": "|"}
+            style["transform"] = ax.get_xaxis_transform()
+            name = "Samples: errors on top"
+            ax.update_datalim(np.c_[self.distances, np.zeros_like(self.distances)])
+        colors = np.where(self.flagged, "C3", "C0")
+        self.scatter_ = ax.scatter(self.distances, self.errors, c=colors, **style)
+        # The legend shows one colour of a collection, so each gets an empty one.
+        style |= {"s": min(style["s"] * 2, 60), "alpha": 0.8}
+        ax.scatter([], [], color="C0", label=name, **style)
+        if self.threshold is not None:
+            count = f"{self.flagged.sum():,} of {len(self.flagged):,}"
+            ax.scatter([], [], color="C3", label=f"Flagged: {count}", **style)
 
     @classmethod
     def from_estimator(
@@ -163,7 +209,8 @@ class HullErrorDisplay(BaseDisplay):
         hull : estimator
             A :class:`ConvexHullProjector` or :class:`HullOutlierDetector`, or a pipeline
             that ends in one, fitted on the training rows. The distance is minus its
-            ``score_samples``, which for the detector is its evidence against a sample.
+            ``score_samples``. For a detector that is its outlier score, and its threshold
+            and the samples that it flags are marked.
 
         error : {"absolute", "squared", "zero_one"}, default=None
             None is ``"zero_one"`` for a classifier, and otherwise ``"absolute"``.
@@ -181,10 +228,15 @@ class HullErrorDisplay(BaseDisplay):
         """
         if error is None:
             error = "zero_one" if is_classifier(estimator) else "absolute"
-        chain = Chain.of(hull, ConvexHullProjector, HullOutlierDetector)
-        distances = 0.0 - chain.last.score_samples(chain.transform(X))
+        distances, threshold = Measure.of(hull, X)
         return cls.from_predictions(
-            y, estimator.predict(X), distances=distances, error=error, n_bins=n_bins, ax=ax
+            y,
+            estimator.predict(X),
+            distances=distances,
+            threshold=threshold,
+            error=error,
+            n_bins=n_bins,
+            ax=ax,
         )
 
     @classmethod
@@ -194,6 +246,7 @@ class HullErrorDisplay(BaseDisplay):
         y_pred: Data,
         *,
         distances: Data,
+        threshold: float | None = None,
         error: str = "absolute",
         n_bins: int = 8,
         ax: "Axes | None" = None,
@@ -210,6 +263,9 @@ class HullErrorDisplay(BaseDisplay):
 
         distances : array-like of shape (n_queries,) or (n_queries, 1)
             How far out each sample is.
+
+        threshold : float, default=None
+            The score above which a detector flags a sample, if ``distances`` are its scores.
 
         error : {"absolute", "squared", "zero_one"}, default="absolute"
             How to measure an error; ``"zero_one"`` is for class labels. The errors of
@@ -228,7 +284,8 @@ class HullErrorDisplay(BaseDisplay):
         """
         check_choice(error, "error", _ERROR_LABELS)
         errors, label = _errors(y_true, y_pred, error), _ERROR_LABELS[error]
-        return cls(distances, errors, n_bins=n_bins, error_label=label).plot(ax)
+        display = cls(distances, errors, n_bins=n_bins, error_label=label, threshold=threshold)
+        return display.plot(ax)
 
 
 def _errors(y_true: Data, y_pred: Data, error: str) -> Array:
@@ -257,7 +314,7 @@ def _bins(distances: Array, n_bins: int) -> list[Array]:
     n_bins = min(n_bins, len(distances))
     edges = np.quantile(outside if len(outside) else distances, np.arange(1, n_bins) / n_bins)
     numbers = np.searchsorted(np.r_[0, edges], distances)
-    return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+    return [np.flatnonzero(numbers == each) for each in np.unique(numbers)]
 
 
 def _standard_error(values: Array) -> float:

@@ -1,4 +1,4 @@
-"""The images farthest from a hull."""
+"""The samples farthest from a hull."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -7,38 +7,56 @@ import numpy as np
 
 from .._options import check_integer
 from .._typing import Array, Data
-from ..hull import ConvexHullProjector
-from ._base import BaseDisplay, Chain
-from ._images import ImageFormat, Sheet, number, take
+from ..hull import ConvexHullProjector, HullOutlierDetector
+from ._base import BaseDisplay, Chain, Measure, number
+from ._images import BAR_WIDTH, ImageFormat, Sheet, is_signed
+from ._samples import as_texts, check_count, labels_of, take, written
+from ._texts import draw_table, table_size
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLUMNS = 10
+_COLUMNS = 8
 
 
 class FarthestSamplesDisplay(BaseDisplay):
-    """The images that lie farthest from the hull, each under its distance.
+    """The images or texts that lie farthest from the hull, with their distances and rows.
 
-    They are shown as given, so the pipeline may hold any steps, a network included.
+    They are shown as given, so the pipeline may hold any steps, a network included. For a
+    hull that was fitted on precomputed features, pass the ``samples`` that they describe.
 
     Read more in the :ref:`user guide <displays>`.
 
     Parameters
     ----------
-    images : ndarray of shape (n_shown, height, width) or (n_shown, height, width, 3)
-        The images, farthest first.
-
     distances : ndarray of shape (n_shown,)
-        Their distances.
+        The distances, the greatest first.
 
     indices : ndarray of shape (n_shown,)
-        Their positions among the queries.
+        The positions among the queries.
+
+    images : ndarray of shape (n_shown, height, width) or (n_shown, height, width, 3)
+        The samples, if they are images.
+
+    texts : list of str, default=None
+        The samples, if they are texts.
+
+    labels : array-like of shape (n_shown,), default=None
+        Their labels.
+
+    threshold : float, default=None
+        The score above which a detector flags a sample, if ``distances`` are its scores.
 
     Attributes
     ----------
     tiles_ : list of matplotlib.image.AxesImage
         The drawn images.
+
+    texts_ : list of matplotlib.text.Text
+        The drawn texts, if the samples are texts. ``tiles_`` is then empty.
+
+    colorbars_ : list of matplotlib.colorbar.Colorbar
+        The scale of the images, if they are signed.
 
     ax_ : matplotlib.axes.Axes
         The axes drawn on.
@@ -60,17 +78,33 @@ class FarthestSamplesDisplay(BaseDisplay):
     (5, 8, 8)
     """
 
-    def __init__(self, *, images: Array, distances: Array, indices: Array) -> None:
-        self.images = images
+    def __init__(
+        self,
+        *,
+        distances: Array,
+        indices: Array,
+        images: Array | None = None,
+        texts: list[str] | None = None,
+        labels: Array | None = None,
+        threshold: float | None = None,
+    ) -> None:
+        if (images is None) == (texts is None):
+            raise ValueError("Pass either images or texts.")
         self.distances = distances
         self.indices = indices
+        self.images = images
+        self.texts = texts
+        self.labels = labels
+        self.threshold = threshold
 
     @classmethod
     def from_estimator(
         cls,
         estimator: Any,
         X: Data,
+        y: Data = None,
         *,
+        samples: Data = None,
         n_samples: int = 5,
         image_shape: Sequence[int] | None = None,
         cmap: str = "gray_r",
@@ -80,14 +114,21 @@ class FarthestSamplesDisplay(BaseDisplay):
 
         Parameters
         ----------
-        estimator : ConvexHullProjector or pipeline
-            A fitted projector, or a pipeline that ends in one.
+        estimator : ConvexHullProjector, HullOutlierDetector or pipeline
+            A fitted projector or detector, or a pipeline that ends in one.
 
         X : array-like of shape (n_queries, ...)
-            The queries: grey or RGB images, or flat rows.
+            The queries, as the estimator takes them.
+
+        y : array-like of shape (n_queries,), default=None
+            Their labels, to write beside them.
+
+        samples : array-like of shape (n_queries, ...), default=None
+            What to show for each query: a grey or RGB image, a flat row that folds into
+            one, or a text. By default, ``X`` itself.
 
         n_samples : int, default=5
-            The most images to show.
+            The most samples to show.
 
         image_shape : tuple of int, default=None
             The shape into which flat rows are folded. By default, that of the first step.
@@ -101,19 +142,31 @@ class FarthestSamplesDisplay(BaseDisplay):
         Returns
         -------
         FarthestSamplesDisplay
-            The images and the drawing.
+            The samples and the drawing.
         """
         n_samples = check_integer(n_samples, "n_samples")
-        chain = Chain.of(estimator, ConvexHullProjector)
-        form = ImageFormat.of(chain, X, image_shape)
-        scores = chain.last.score_samples(chain.transform(X))
-        indices = np.argsort(scores, kind="stable")[:n_samples]
-        images = form.fold(take(X, indices))
-        display = cls(images=images, distances=0.0 - scores[indices], indices=indices)
+        chain = Chain.of(estimator, ConvexHullProjector, HullOutlierDetector)
+        distances, threshold = Measure.of(estimator, X)
+        samples = X if samples is None else samples
+        for name, values in {"samples": samples, "y": y}.items():
+            check_count(values, name, len(distances), f"the {len(distances)} queries")
+        indices = np.argsort(-distances, kind="stable")[:n_samples]
+        shown, images = take(samples, indices), None
+        if (texts := as_texts(shown)) is None:
+            advice = "For features, pass the images or texts as samples."
+            images = ImageFormat.of(chain, shown, image_shape, advice).fold(shown)
+        display = cls(
+            distances=distances[indices],
+            indices=indices,
+            images=images,
+            texts=texts,
+            labels=labels_of(y, indices),
+            threshold=threshold,
+        )
         return display.plot(ax, cmap=cmap)
 
     def plot(self, ax: "Axes | None" = None, *, cmap: str = "gray_r") -> Self:
-        """Draw the images, ten to a row.
+        """Draw the images in rows, or the texts as a table.
 
         Parameters
         ----------
@@ -128,12 +181,35 @@ class FarthestSamplesDisplay(BaseDisplay):
         self : FarthestSamplesDisplay
             This display.
         """
-        count = len(self.images)
-        size = 1.1 * min(count, _COLUMNS) + 0.2, 1.3 * -(-count // _COLUMNS) + 0.3
-        sheet = Sheet(self._use_axes(ax, size), self.images, cmap, gaps=(0.1, 0.28))
-        for place, (image, distance) in enumerate(
-            zip(self.images, self.distances, strict=True)
-        ):
-            sheet.image(*divmod(place, _COLUMNS), image, number(distance))
-        self.tiles_ = sheet.finish()
+        self.tiles_: list[Any] = []
+        self.texts_: list[Any] = []
+        self.colorbars_: list[Any] = []
+        measure, title = "distance", "Farthest from the hull"
+        if self.threshold is not None:
+            measure, title = (
+                "score",
+                f"Highest outlier scores (threshold {number(self.threshold)})",
+            )
+        values, labels = (
+            list(map(number, self.distances)),
+            written(self.labels, len(self.indices)),
+        )
+        if self.images is None:
+            ax = self._use_axes(ax, table_size(len(values)))
+            rows = list(map(str, self.indices))
+            columns = {measure.title(): values, "Row": rows, "Label": labels}
+            self.texts_ = draw_table(ax, columns | {"Text": self.texts or []})
+        else:
+            n_notes = 1 + any(labels)
+            width = 1.15 * max(min(len(values), _COLUMNS), 3) + BAR_WIDTH * is_signed(
+                self.images
+            )
+            height = (1.35 + 0.18 * n_notes) * -(-len(values) // _COLUMNS) + 0.45
+            ax = self._use_axes(ax, (width + 0.1, height))
+            sheet = Sheet(ax, self.images, cmap, gap=0.12, n_notes=n_notes)
+            for i, image in enumerate(self.images):
+                captions = f"{measure} {values[i]}", f"row {self.indices[i]}", labels[i]
+                sheet.image(*divmod(i, _COLUMNS), image, *captions)
+            self.tiles_, self.colorbars_ = sheet.finish(), sheet.colorbars
+        ax.set_title(title)
         return self

@@ -10,8 +10,9 @@ from .._engine import chunks
 from .._typing import Array, Data
 from .._validation import check_rows
 from ..hull import ConvexHullProjector, HullDistanceClassifier, HullProjection
-from ._base import BaseDisplay, Chain
-from ._images import ImageFormat, Sheet, number, shape_of
+from ._base import BaseDisplay, Chain, number
+from ._images import ImageFormat, Sheet
+from ._samples import count, dense
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +26,8 @@ class PerturbationDisplay(BaseDisplay):
 
     Each column shows an image, the perturbation to remove, the projection that is left,
     the nearest training sample and the difference from that. Over each difference stands
-    its length in the hull's space. Grey differences are red where the image has more.
+    its length in the hull's space. Grey differences are red where the image has more;
+    colour bars give their scale.
 
     Read more in the :ref:`user guide <displays>`.
 
@@ -53,6 +55,9 @@ class PerturbationDisplay(BaseDisplay):
     ----------
     tiles_ : list of matplotlib.image.AxesImage
         The drawn images, column by column.
+
+    colorbars_ : list of matplotlib.colorbar.Colorbar
+        The scales of the two rows of differences, and of the images if they are signed.
 
     ax_ : matplotlib.axes.Axes
         The axes drawn on.
@@ -129,14 +134,14 @@ class PerturbationDisplay(BaseDisplay):
         """
         chain = Chain.of(estimator, ConvexHullProjector, HullDistanceClassifier)
         form, model = ImageFormat.of(chain, X, image_shape), chain.last
-        n_queries, n_hulls = shape_of(X)[0], 1 + len(getattr(model, "classes_", ()))
+        n_queries, n_hulls = count(X), 1 + len(getattr(model, "classes_", ()))
         if n_queries * n_hulls > _MOST_COLUMNS:
             raise ValueError(
                 f"{n_queries} queries on {n_hulls} hull(s) need more than {_MOST_COLUMNS} "
                 "columns. Pass a few, such as X[:1]."
             )
         features = chain.transform(X)
-        queries = check_rows(model, features, reset=False)
+        queries = dense(check_rows(model, features, reset=False))
         titles, results, members = zip(*_hulls(model, features, queries), strict=True)
         to_rows = _distances_to_rows(queries, model.rows_)
         to_members = np.stack([np.where(each, to_rows, np.inf) for each in members], axis=1)
@@ -147,8 +152,8 @@ class PerturbationDisplay(BaseDisplay):
 
         return cls(
             images=as_images(queries.repeat(n_hulls, axis=0)),
-            projections=as_images(np.stack([each.points for each in results], axis=1)),
-            neighbors=as_images(model.rows_[to_members.argmin(axis=2)]),
+            projections=as_images(np.stack([dense(each.points) for each in results], axis=1)),
+            neighbors=as_images(dense(model.rows_[to_members.argmin(axis=2).ravel()])),
             distances=np.column_stack([each.distances for each in results]).ravel(),
             neighbor_distances=to_members.min(axis=2).ravel(),
             titles=list(titles) * n_queries,
@@ -170,19 +175,24 @@ class PerturbationDisplay(BaseDisplay):
         self : PerturbationDisplay
             This display.
         """
-        ax = self._use_axes(ax, (0.85 * len(self.images) + 1.5, 5))
-        sheet = Sheet(ax, np.vstack([self.images, self.neighbors]), cmap, gaps=(0.1, 0.28))
+        ax = self._use_axes(ax, (0.9 * len(self.images) + 2.7, 6))
+        sheet = Sheet(ax, np.vstack([self.images, self.neighbors]), cmap, gap=0.1)
         perturbations, gaps = self.images - self.projections, self.images - self.neighbors
-        reach = max(np.abs(perturbations).max(), np.abs(gaps).max())
+        reach = max(np.abs(perturbations).max(), np.abs(gaps).max()) or 1.0
         for i, image in enumerate(self.images):
             sheet.image(0, i, image, self.titles[i] if self.titles else "")
-            sheet.difference(1, i, perturbations[i], reach, number(self.distances[i]))
+            sheet.difference(
+                1, i, perturbations[i], reach, f"length {number(self.distances[i])}"
+            )
             sheet.image(2, i, self.projections[i])
             sheet.image(3, i, self.neighbors[i])
-            sheet.difference(4, i, gaps[i], reach, number(self.neighbor_distances[i]))
+            length = number(self.neighbor_distances[i])
+            sheet.difference(4, i, gaps[i], reach, f"length {length}")
+        for row in (1, 4):
+            sheet.difference_bar(row, reach)
         for row, name in enumerate(_ROW_NAMES):
             sheet.before(row, 0, f"{name} ", ha="right")
-        self.tiles_ = sheet.finish(left=1.8)
+        self.tiles_, self.colorbars_ = sheet.finish(left=1.6), sheet.colorbars
         return self
 
 
@@ -199,4 +209,4 @@ def _hulls(model: Any, features: Data, queries: Array) -> list[tuple[str, HullPr
 
 def _distances_to_rows(queries: Array, rows: Array) -> Array:
     """Work in blocks, since cdist widens its input to float64."""
-    return np.hstack([cdist(queries, rows[part]) for part in chunks(*rows.shape)])
+    return np.hstack([cdist(queries, dense(rows[part])) for part in chunks(*rows.shape)])
