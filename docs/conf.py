@@ -1,17 +1,15 @@
 """Sphinx settings. The build is offline: ``sphinx-build -W docs docs/_build/html``."""
 
 import re
-import tomllib
-from pathlib import Path
 
 from sphinx_gallery.sorting import ExplicitOrder
 
-_pyproject = (Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8")
+import skhull
 
 project = "skhull"
 author = "the skhull developers"
 copyright = author
-version = release = tomllib.loads(_pyproject)["project"]["version"]
+version = release = skhull.__version__
 
 extensions = [
     "sphinx.ext.autodoc",
@@ -54,7 +52,9 @@ html_title = "skhull"
 html_static_path = ["_static"]
 html_show_sourcelink = False
 html_theme_options = {"header_links_before_dropdown": 6}
-html_sidebars = {"performance": [], "reproduction": [], "architecture": []}
+html_sidebars = {
+    page: [] for page in ("install", "performance", "reproduction", "citing", "architecture")
+}
 
 
 def escape_fitted_names(app, what, name, obj, options, lines):

@@ -30,6 +30,8 @@ from .interpolation import (
     SimplicialRegressor,
 )
 
+__version__ = "0.1.0"
+
 __all__ = [
     "ConvexHullProjector",
     "FarthestSamplesDisplay",
