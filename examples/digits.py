@@ -32,14 +32,12 @@ print(
 plt.rcParams.update(
     {"axes.spines.top": False, "axes.spines.right": False, "axes.titleweight": "bold"}
 )
-figure = plt.figure(figsize=(11, 5), layout="constrained")
-left, right = figure.subfigures(1, 2, width_ratios=[3, 2])
-top, bottom = left.subplots(2, height_ratios=[3, 1], gridspec_kw={"hspace": 0.08})
+figure = plt.figure(figsize=(13, 6), layout="constrained")
+left, right = figure.subfigures(1, 2, width_ratios=[6, 5])
+top, bottom = left.subplots(2, height_ratios=[5, 2], gridspec_kw={"hspace": 0.08})
 changes = right.subplots()
 
-HullDistanceDisplay(distances, name="Test digits").plot(
-    top, bins=36, color="#2166ac", rwidth=0.9
-)
+HullDistanceDisplay(distances, name="Test digits").plot(top, bins=36, color="#2166ac")
 top.legend(frameon=False)
 top.set_title("Is it inside the training hull, and how far out?")
 SupportDisplay.from_estimator(hull, test[:1], n_terms=4, ax=bottom)

@@ -17,13 +17,14 @@ from skhull import (
     pairwise_summary,
 )
 
-train, test = train_test_split(load_digits().images, test_size=0.3, random_state=0)
+digits = load_digits()
+train, test, _, labels = train_test_split(
+    digits.images, digits.target, test_size=0.3, random_state=0
+)
 hull = ConvexHullProjector().fit(train)
 
-bins = {"bins": 40, "range": (0, 30)}
-left_out = HullDistanceDisplay(hull.project().distances, name="Training, left out")
-left_out.plot(color="0.7", **bins)
-display = HullDistanceDisplay.from_estimator(hull, test, name="Test", ax=left_out.ax_, **bins)
+ax = HullDistanceDisplay(hull.project().distances, name="Training, left out").plot().ax_
+display = HullDistanceDisplay.from_estimator(hull, test, name="Test", ax=ax)
 plt.show()
 
 # %%
@@ -33,7 +34,7 @@ shares = display.distances / pairwise_summary(train).diameter
 print(f"Least {shares.min():.0%}, mean {shares.mean():.0%}, greatest {shares.max():.0%}")
 
 # %%
-# These are the farthest digits, each under its distance.
+# These are the farthest digits, with their rows in the test set and their labels.
 
-FarthestSamplesDisplay.from_estimator(hull, test, n_samples=8)
+FarthestSamplesDisplay.from_estimator(hull, test, labels, n_samples=8)
 plt.show()

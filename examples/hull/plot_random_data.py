@@ -29,9 +29,7 @@ _, axes = plt.subplot_mosaic(
 for name, rows in data_sets.items():
     train, test = train_test_split(rows, test_size=0.3, random_state=0)
     hull = ConvexHullProjector().fit(train)
-    display = HullDistanceDisplay.from_estimator(
-        hull, test, name=name, ax=axes["histogram"], bins=70, range=(0, 48)
-    )
+    display = HullDistanceDisplay.from_estimator(hull, test, name=name, ax=axes["histogram"])
     print(f"{name:8} mean distance {display.distances.mean():.1f}")
     axes[name].imshow(rows[0].reshape(8, 8), cmap="gray_r")
     axes[name].set(title=name, xticks=[], yticks=[])

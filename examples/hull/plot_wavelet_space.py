@@ -37,7 +37,7 @@ for wavelet in ["haar", "db2"]:
 _, ax = plt.subplots(layout="constrained")
 for count in [64, 32, 16]:
     pipe, name = hull_of(n_coefficients=count), f"{count} coefficients"
-    HullDistanceDisplay.from_estimator(pipe, test, name=name, ax=ax, range=(0, 26))
+    HullDistanceDisplay.from_estimator(pipe, test, name=name, ax=ax)
 plt.show()
 
 # %%

@@ -67,6 +67,6 @@ fig = plt.figure(figsize=(9, 4), layout="constrained")
 axes = fig.subplots(1, 2, sharex=True, sharey=True)
 for ax, (name, (houses, prices)) in zip(axes, markets.items(), strict=True):
     HullErrorDisplay.from_estimator(model, houses, prices, hull=detector, ax=ax)
-    ax.set(title=name, xlabel="Evidence against the house")
+    ax.set_title(name)
     ax.label_outer()
 plt.show()

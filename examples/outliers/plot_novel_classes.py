@@ -15,7 +15,7 @@ from sklearn.metrics import RocCurveDisplay, roc_auc_score
 from sklearn.model_selection import train_test_split
 from torch import nn
 
-from skhull import HullOutlierDetector, Pipeline, TorchEmbedder
+from skhull import HullDistanceDisplay, HullOutlierDetector, Pipeline, TorchEmbedder
 
 X, y = load_digits(return_X_y=True)
 X, Q, y, truth = train_test_split(np.float32(X / 16), y, test_size=0.4, random_state=0)
@@ -49,12 +49,8 @@ for name, score in scores.items():
 # The threshold needs no novel digit.
 
 fig, (left, right) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
-bins = np.linspace(0, evidence.max(), 40)
-left.hist(evidence[~is_novel], bins, alpha=0.75, label="Known: 0 to 6")
-left.hist(evidence[is_novel], bins, alpha=0.75, label="Novel: 7 to 9")
-left.axvline(-detector[-1].offset_, color="black", linestyle="--", label="5% threshold")
-left.set(xlabel="Evidence against the nearest class", ylabel="Test digits")
-left.legend()
+for name, digits in {"Known, 0 to 6": Q[~is_novel], "Novel, 7 to 9": Q[is_novel]}.items():
+    HullDistanceDisplay.from_estimator(detector, digits, name=name, ax=left)
 for (name, score), colour in zip(scores.items(), ["C2", "C7"], strict=True):
     RocCurveDisplay.from_predictions(
         is_novel, score, name=name, ax=right, curve_kwargs={"color": colour}
