@@ -177,6 +177,18 @@ def test_support_adds_up_to_the_projection(wrap, images):
     assert texts(display)[-1].startswith(f"+ {len(display.weights) - 2} more")
 
 
+def test_sparse_rows_draw_the_same_by_class():
+    X, y = load_digits(n_class=3, return_X_y=True)
+    dense, kept = (
+        PerturbationDisplay.from_estimator(
+            HullDistanceClassifier().fit(rows[:30], y[:30]), rows[30:32], image_shape=(8, 8)
+        )
+        for rows in (X, sparse.csr_array(X))
+    )
+    assert_allclose(kept.projections, dense.projections, atol=1e-9)
+    assert_array_equal(kept.neighbors, dense.neighbors)
+
+
 def test_a_subset_of_wavelets_shows_what_it_keeps(images):
     train, test = images
     model = Pipeline([WaveletTransformer(n_coefficients=12), ConvexHullProjector()]).fit(train)

@@ -468,6 +468,12 @@ def test_padding_that_matters_is_neither_added_nor_removed(finish, pooling, by_h
     assert_allclose(embed(Echo(finish), fields, pooling=pooling)[:, 0], expected)
 
 
+def test_a_huge_feature_does_not_hide_that_padding_matters():
+    module = Echo(lambda tokens: torch.cat([tokens, tokens, 1e6 + 0 * tokens], dim=2).float())
+    features = embed(module, tokenize(WORDS), pooling=lambda tokens: tokens.mean(dim=1))
+    assert features[:, :1].tolist() == MEANS
+
+
 def test_a_module_of_fixed_length_keeps_its_padding():
     module = Echo(lambda tokens: tokens + torch.zeros(6, 1, device=tokens.device))
     assert embed(module, tokenize(WORDS, 6), pooling="mean").tolist() == MEANS

@@ -189,7 +189,7 @@ class SupportDisplay(BaseDisplay):
         query, indices = take(samples, first), support["row"]
         if X_train is None:
             rows = check_rows(model, features, reset=False), result.points, model.rows_[indices]
-            shown = _inverted(chain, query, np.vstack(list(map(dense, rows))), image_shape)
+            shown = _inverted(chain, query, rows, image_shape)
         else:
             shown = _as_given(chain, query, take(X_train, indices), image_shape)
         labels = labels_of(y, first)
@@ -287,13 +287,13 @@ class SupportDisplay(BaseDisplay):
 
 
 def _inverted(
-    chain: Chain, query: Data, rows: Array, image_shape: Sequence[int] | None
+    chain: Chain, query: Data, features: Sequence[Data], image_shape: Sequence[int] | None
 ) -> dict[str, Any]:
     """Turn the features of the query, its projection and its supports back into images."""
     if as_texts(query):
         raise ValueError("Pass X_train, the training texts, to show the support of a text.")
     form = ImageFormat.of(chain, query, image_shape, _FOR_FEATURES)
-    rows = rows.reshape(-1, *chain.last.sample_shape_)
+    rows = np.vstack(list(map(dense, features))).reshape(-1, *chain.last.sample_shape_)
     images = form.fold(chain.inverse_transform(rows, "Pass X_train."))
     return {"image": images[0], "projection": images[1], "supports": images[2:]}
 

@@ -125,11 +125,13 @@ class Network:
             )
         except (RuntimeError, ValueError, IndexError, AssertionError):  # It needs its length.
             return False
-        if hidden.shape != cut.shape or not np.isfinite(cut).all():
+        if hidden.shape != cut.shape or not np.isfinite([hidden, cut]).all():
             return False
-        # Rounding is far below this, and the effect of most of the tokens far above.
-        allowed = torch.finfo(self.feed.dtype).eps ** 0.5 * np.abs(cut).max()
-        return bool(np.abs(hidden - cut).max() < allowed)
+        # Rounding is far below this share, and the effect of most of the tokens far above. The
+        # medians are compared too, since a language model has a few huge features.
+        share = torch.finfo(self.feed.dtype).eps ** 0.5
+        change, size = (np.quantile(np.abs(each), [0.5, 1]) for each in (hidden - cut, cut))
+        return bool(size[1] > 0 and (change <= share * size).all())
 
     def _run(
         self, batch: Batch, n_samples: int, axes: Array, masked_layers: Sequence[str]
