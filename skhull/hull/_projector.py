@@ -102,7 +102,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
     References
     ----------
     .. [1] R. Yousefzadeh, "Deep Learning Generalization and the Convex Hull of Training
-       Sets".
+       Sets", arXiv:2101.09849, 2021.
 
     Examples
     --------
