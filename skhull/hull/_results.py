@@ -121,6 +121,18 @@ class HullProjection:
         )
 
 
+def _by_row(values: Data, name: str, n_rows: int) -> Array:
+    # As an array of text, every document would take the room of the longest.
+    is_text = isinstance(values, list | tuple) and any(isinstance(v, str) for v in values)
+    array = np.array(values, object) if is_text else read_array(values, name)[0]
+    if array.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must have one value for each of the {n_rows} training rows, but has shape "
+            f"{array.shape}."
+        )
+    return array
+
+
 @dataclass(frozen=True, eq=False)
 class HullSeparation:
     """Whether each query is inside a hull, with a proof either way.
@@ -155,18 +167,6 @@ class HullSeparation:
     normals: Array
     offsets: Array
     weights: sparse.csr_array
-
-
-def _by_row(values: Data, name: str, n_rows: int) -> Array:
-    # As an array of text, every document would take the room of the longest.
-    is_text = isinstance(values, list | tuple) and any(isinstance(v, str) for v in values)
-    array = np.array(values, object) if is_text else read_array(values, name)[0]
-    if array.shape != (n_rows,):
-        raise ValueError(
-            f"{name} must have one value for each of the {n_rows} training rows, but has shape "
-            f"{array.shape}."
-        )
-    return array
 
 
 def nearest_points(solution: Solution, hull: Hull, Q: Array) -> Array:
