@@ -178,10 +178,8 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         with network.evaluating():
             survey = network.survey(inputs[: min(2, self.batch_size)])
         self.layer_sizes_, self.feature_axes_ = survey.sizes, survey.feature_axes
-        self._masked_layers, self._ignores_padding = (
-            survey.masked_layers,
-            survey.ignores_padding,
-        )
+        self._masked_layers = survey.masked_layers
+        self._ignores_padding = survey.ignores_padding
         is_laid_out = self.image_shape is not None or hasattr(self, "feature_names_in_")
         self._takes_any_length = survey.takes_sequences and not is_laid_out
         return self
