@@ -16,7 +16,7 @@ from ..runtime.vectors import Array, Record, aligned, round_down
 from ..tuning import FEW_BYTE_QUERIES, STRIP_TILES
 from .duals import Duals, leaves_out
 from .protocol import WorkingSets, interim_size, trim
-from .quantised import LEAST, N_TERMS, ByteDuals, ByteRows, byte_bound, finest
+from .quantised import LEAST, N_TERMS, ByteDuals, ByteRows, finest, write_bounds
 
 HAS_BYTE_PRODUCT = bool(available_products())
 # A processor that has none never compiles it.
@@ -57,6 +57,10 @@ def _fills_panels(n_queries: int) -> bool:
 def sweep_bytes(portion: Portion, duals: Duals, rounded: ByteDuals, sets: WorkingSets) -> None:
     """Put the rows of highest bound in the working sets. Nothing is scored in float64."""
     m, width = rounded.data.shape
+    if not _fills_panels(m):
+        bounds = np.empty(_STRIP_ROWS, np.float32)
+        _sweep_singly(portion, duals.terms, rounded, sets, bounds, interrupt_flag())
+        return
     n_panels = -(-m // _PANEL_QUERIES)
     scratch = _Scratch(
         places=np.empty(_STRIP_ROWS, np.intp),
@@ -65,13 +69,10 @@ def sweep_bytes(portion: Portion, duals: Duals, rounded: ByteDuals, sets: Workin
         hits=np.empty(_STRIP_ROWS * _PANEL_QUERIES + 2, np.int32),
         interrupt=interrupt_flag(),
     )
-    if _fills_panels(m):
-        panels = aligned((n_panels, 1 + width // 4, _PANEL_QUERIES), np.int32)
-        terms = aligned((n_panels, N_TERMS, _PANEL_QUERIES), np.float32)
-        terms[:, LEAST] = np.inf  # A lane without a query wants no row.
-        _sweep_panels(portion, duals.terms, rounded, sets, panels, terms, scratch)
-    else:
-        _sweep_singly(portion, duals.terms, rounded, sets, scratch)
+    panels = aligned((n_panels, 1 + width // 4, _PANEL_QUERIES), np.int32)
+    terms = aligned((n_panels, N_TERMS, _PANEL_QUERIES), np.float32)
+    terms[:, LEAST] = np.inf  # A lane without a query wants no row.
+    _sweep_panels(portion, duals.terms, rounded, sets, panels, terms, scratch)
 
 
 @kernel
@@ -159,20 +160,22 @@ def _sweep_singly(
     dual_terms: Array,
     rounded: ByteDuals,
     sets: WorkingSets,
-    scratch: _Scratch,
+    bounds: Array,
+    interrupt: Array,
 ) -> None:
     """Do the same for too few queries to fill a panel."""
     rows, n = portion.rows, len(portion.indices)
     for number in range(-(-n // _STRIP_ROWS)):
-        stop_if_interrupted(scratch.interrupt)
+        stop_if_interrupted(interrupt)
         start, count, share_seen = _strip(portion, number)
         for k in range(len(sets.headers)):
+            write_bounds(rows, portion.places[start : start + count], rounded, k, bounds)
             least = _least_wanted(rounded, sets.headers[k], k)
-            for r in range(start, start + count):
-                bound = byte_bound(rows, np.uintp(portion.places[r]), rounded, k)
-                j = portion.indices[r]
-                if bound > least and _keep(dual_terms, rounded, sets, k, j, bound, share_seen):
-                    least = _least_wanted(rounded, sets.headers[k], k)
+            for r in range(count):
+                if bounds[r] > least:
+                    j = portion.indices[start + r]
+                    if _keep(dual_terms, rounded, sets, k, j, bounds[r], share_seen):
+                        least = _least_wanted(rounded, sets.headers[k], k)
 
 
 @inlined

@@ -35,11 +35,11 @@ from .quantised import (
     ByteDuals,
     ByteRows,
     RoughRows,
-    byte_bound,
     byte_rows,
     finest,
     has_own_bytes,
     quantise_duals,
+    write_bounds,
 )
 
 
@@ -116,8 +116,8 @@ def _tighten(rows: ByteRows, fine: ByteDuals, sets: WorkingSets, tightens_all: b
             if k + 2 < len(members) and bounds[k + 2] > bar:
                 prefetch_row(rows.data[members[k + 2]])
             if bounds[k] > bar:
-                bound = byte_bound(rows, members[k], fine, position)
-                bounds[k] = bound * fine.gains[position] + fine.shifts[position]
+                write_bounds(rows, members[k : k + 1], fine, position, bounds[k : k + 1])
+                bounds[k] = bounds[k] * fine.gains[position] + fine.shifts[position]
             header.violation_bound = max(header.violation_bound, bounds[k])
 
 

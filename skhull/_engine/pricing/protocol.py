@@ -130,7 +130,7 @@ def new_working_sets(
     queries: Array, sizes: Array, cutoffs: Array | float, guarantee: Guarantee, groups: Array
 ) -> WorkingSets:
     """Make empty working sets of these sizes for some queries of a block."""
-    headers, stops = np.zeros(len(queries), HEADER), 2 * np.cumsum(sizes)
+    headers, stops = np.zeros(len(queries), HEADER), 2 * sizes.cumsum()
     headers["query"], headers["size"], headers["start"] = queries, sizes, stops - 2 * sizes
     headers["cutoff"] = cutoffs
     rows, scores = np.empty(stops[-1], np.intp), np.empty(stops[-1])

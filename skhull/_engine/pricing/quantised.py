@@ -15,7 +15,7 @@ import numpy as np
 
 from ..data.hull import Hull
 from ..runtime.batching import chunks
-from ..runtime.jit import inlined, kernel, routine, vectorised
+from ..runtime.jit import kernel, routine, vectorised
 from ..runtime.threads import map_in_threads
 from ..runtime.vectors import Array, byte_dot
 from ..tolerances import FLOAT32_UNDERFLOW, QUANTISING_ERROR, SMALLEST_STEP, float32_error
@@ -42,7 +42,7 @@ class RoughRows(NamedTuple):
 
 
 class ByteDuals(NamedTuple):
-    """A row's violation is at most ``gain * byte_bound + shift``."""
+    """A row's violation is at most ``gain * bound + shift``; see `write_bounds`."""
 
     data: Array  # (m, as wide as the rows) int16: b
     offsets: Array  # (m,) b · zeros
@@ -112,14 +112,15 @@ def finest(d: int) -> int:
     return min(2**23 // d, 2**14)
 
 
-@inlined
-def byte_bound(rows: ByteRows, place: int, duals: ByteDuals, k: int) -> np.float32:
-    """Give s b · a plus the products of the other terms, for one row and one dual iterate."""
-    total = byte_dot(rows.data[place], duals.data[k]) - duals.offsets[k]
-    bound = rows.terms[place, STEP] * np.float32(total)
-    for term in range(LOSS, N_TERMS):
-        bound += rows.terms[place, term] * duals.terms[k, term]
-    return bound
+@routine
+def write_bounds(rows: ByteRows, places: Array, duals: ByteDuals, k: int, out: Array) -> None:
+    """Write s b · a plus the products of the other terms, for some rows and dual iterate k."""
+    b, offset = duals.data[k], duals.offsets[k]
+    loss, length, bend = duals.terms[k, LOSS], duals.terms[k, LENGTH], duals.terms[k, BEND]
+    for r in range(len(places)):
+        row, terms = rows.data[np.uintp(places[r])], rows.terms[np.uintp(places[r])]
+        rest = terms[LOSS] * loss + terms[LENGTH] * length + terms[BEND] * bend
+        out[r] = terms[STEP] * np.float32(byte_dot(row, b) - offset) + rest
 
 
 @kernel
