@@ -65,6 +65,10 @@ CHOLESKY_PIVOT = 2.0**-12
 DEPENDENT_PIVOT, STAND_IN_PIVOT = 2 * EPS, 2.0**-100
 SMALLEST_LOCALITY = 2.0**-100  # A smaller penalty counts as none.
 
+# "A stored Gram matrix". A row is dependent if its pivot is below this share of its length,
+GRAM_PIVOT = 2.0**-22
+GRAM_OPTIMALITY = 8 * EPS  # and may enter if its violation is above this share of the entries.
+
 # "Far rows". A hyperplane is tilted away from edges this many times its face's extent,
 # unless that would turn it by more than the second angle.
 FAR_EDGE, LARGEST_TILT = 2.0**10, 2.0**-34

@@ -19,6 +19,11 @@ GRAM_ROWS = 256  # The rows of the Gram matrix in one product.
 LARGE_SIMPLEX = 8  # A walk from a larger support first fetches the query's neighbours.
 SPHERE_OFFSET = 64  # How many edge lengths outside the hull a first sphere is centred.
 
+# Solves on a Gram matrix. `projection`, `shapes`
+SMALLEST_BLOCK_SUPPORT = 8  # From this size on, rows enter and leave in blocks,
+BLOCK_PATIENCE = 3  # until so many exchanges in a row have left no fewer faulty rows.
+UPDATE_SHARE = 16  # A factor is updated if at most one row in so many changes.
+
 # Reproducible solves. `methods`
 # With more columns than the first, and a sketch, or than the second, most queries are outside
 # and have unique weights. Then a quick solve is tried first.
