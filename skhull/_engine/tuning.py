@@ -65,5 +65,15 @@ LARGEST_BLOCKS = (8, 4096), (256, 2048), (float("inf"), 1024)
 CHUNK_VALUES = 2**20  # The values in one temporary array.
 CALL_VALUES = 2**24  # The values in one call of a kernel that cannot be interrupted.
 
+# Sparse rows. `sparse`
+SMALL_DENSE_COPY, CELLS_PER_NONZERO = 2**16, 40  # Up to either, rows are made dense.
+SPARSE_SEEDS, SPARSE_THRESHOLD_SEEDS = 128, 32
+MOST_GRAM_ROWS = 2048  # A larger working set is solved by gradient steps.
+# The dense engine takes over after so many passes, each of so many steps,
+MOST_SPARSE_PASSES, MOST_SPARSE_STEPS = 32, 4096
+SHORT_RESIDUAL = 2.0**-16  # or if a residual is this short beside its rows.
+MOST_SETTLED_ROWS = 256  # Of more that touch a hyperplane, it gets only the dependent ones.
+LARGEST_SPARSE_BLOCK = 32
+
 # Shards. `cluster`
 FETCHED_ROWS = 1024  # About how many rows one query fetches, for the size of a block.

@@ -79,7 +79,9 @@ class Hull:
 
     def part(self, members: Array) -> "Hull":
         """Give the hull of some rows of the table, in the same metric."""
-        return Hull(self.table, members, self.factors)
+        part = Hull(self.table, members, self.factors)
+        part.scale = self.scale  # One copy for all classes, as there may be a million columns.
+        return part
 
     def rescaled(self, factors: Array) -> "Hull":
         """Give the hull of the same rows, in another metric."""

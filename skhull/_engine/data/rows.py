@@ -98,6 +98,12 @@ def _scramble(bits: np.uint64) -> np.uint64:
     return bits ^ bits >> np.uint64(29)
 
 
+@routine
+def _hash_term(value: float, column: int) -> np.uint64:
+    bits = np.float64(value + 0.0).view(np.uint64)  # Adding 0 turns -0 into 0.
+    return _scramble(_scramble(bits) + np.uint64(column))
+
+
 @kernel
 def hash_and_bound(rows: Rows, start: int, stop: int, box: Array, row: Array) -> None:
     """Hash some rows, and widen the ``box`` (2, d) to hold them. ``row`` is scratch."""
@@ -108,6 +114,18 @@ def hash_and_bound(rows: Rows, start: int, stop: int, box: Array, row: Array) ->
             low[k], high[k] = min(low[k], row[k]), max(high[k], row[k])
         total = np.uint64(0)
         for k in range(len(row)):
-            bits = np.float64(row[k] + 0.0).view(np.uint64)  # Adding 0 turns -0 into 0.
-            total += _scramble(_scramble(bits) + np.uint64(k))
+            total += _hash_term(row[k], k)
         rows.hashes[j] = _scramble(_scramble(total))
+
+
+@kernel
+def hash_sparse_rows(starts: Array, columns: Array, values: Array, d: int, out: Array) -> None:
+    """Hash compressed rows of d columns, as their dense forms would be."""
+    of_zeros = np.uint64(0)
+    for k in range(d):
+        of_zeros += _hash_term(0.0, k)
+    for j in range(len(out)):
+        total = of_zeros
+        for p in range(starts[j], starts[j + 1]):
+            total += _hash_term(values[p], columns[p]) - _hash_term(0.0, columns[p])
+        out[j] = _scramble(_scramble(total))

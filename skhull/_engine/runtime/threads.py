@@ -17,7 +17,7 @@ import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that lim
 from joblib import cpu_count
 from threadpoolctl import LibController, ThreadpoolController
 
-from .interrupts import new_flag, watch
+from .interrupts import check_interrupt, new_flag, watch
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -72,6 +72,7 @@ def map_in_threads(
             while pending:
                 # Without a time-out, Ctrl-C cannot wake this thread on every system.
                 done, pending = wait(pending, 0.1, FIRST_COMPLETED)
+                check_interrupt()  # This thread may itself be a worker.
                 for future in done:
                     future.result()
                     on_done(futures[future])
