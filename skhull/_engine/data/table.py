@@ -25,8 +25,11 @@ class BaseTable(ABC):
         The least and greatest value of each column.
     representatives : ndarray of shape (n,)
         For each row, the first that equals it.
+    has_sparse_results : bool
+        Whether the rows came sparse. Then so are the points and normals of sparse queries.
     """
 
+    has_sparse_results = False
     shape: tuple[int, int]
     dtype: np.dtype
     hashes: Array
@@ -39,6 +42,11 @@ class BaseTable(ABC):
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    @property
+    def row_size(self) -> int:
+        """How many values a typical row stores."""
+        return self.shape[1]
 
     @cached_property
     def distinct(self) -> Array:
@@ -69,9 +77,9 @@ class BaseTable(ABC):
         firsts[order] = runs[np.cumsum(is_new) - 1]
         # Different rows can share a hash, so compare their values.
         copies = np.flatnonzero(firsts != rows)
-        for part in chunks(len(copies), self.shape[1]):
+        for part in chunks(len(copies), self.row_size):
             some = copies[part]
-            differ = some[(self[rows[some]] != self[firsts[some]]).any(axis=1)]
+            differ = some[(self[rows[some]] != self[firsts[some]]).sum(axis=1) > 0]
             firsts[differ] = rows[differ]
         return firsts
 

@@ -1,0 +1,1 @@
+"""Rows that stay sparse: their table, their products, and the search for one query."""
