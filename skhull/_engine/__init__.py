@@ -14,6 +14,15 @@ from .runtime.jit import allocating_kernel
 from .screening import Screen
 from .shards.table import IN_MEMORY, ShardedTable
 from .solve import solve
+from .sparse.table import (
+    Matrix,
+    SparseTable,
+    as_dense,
+    as_sparse,
+    by_column,
+    check_dense_copy,
+    table_of,
+)
 from .tolerances import ABSOLUTE_TIE, DEFAULT_TOLERANCE, RELATIVE_TIE, precision
 
 __all__ = [
@@ -24,15 +33,21 @@ __all__ = [
     "BaseTable",
     "Groups",
     "Hull",
+    "Matrix",
     "Problem",
     "Resources",
     "Screen",
     "ShardedTable",
     "Solution",
+    "SparseTable",
     "Table",
     "Verdict",
     "allocating_kernel",
+    "as_dense",
+    "as_sparse",
     "blocks",
+    "by_column",
+    "check_dense_copy",
     "check_device",
     "check_peak",
     "check_solver",
@@ -41,5 +56,6 @@ __all__ = [
     "precision",
     "separate",
     "solve",
+    "table_of",
     "weight_matrix",
 ]

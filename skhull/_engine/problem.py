@@ -114,7 +114,7 @@ class Solution:
         for field in fields(cls):
             values = [getattr(part, field.name) for part in parts]
             if values[0] is not None:
-                join = sparse.vstack if field.name == "weights" else np.concatenate
+                join = sparse.vstack if sparse.issparse(values[0]) else np.concatenate
                 joined[field.name] = join(values) if order is None else join(values)[order]
         return cls(**joined)
 

@@ -19,6 +19,7 @@ from .runtime.batching import chunks, memory_budget
 from .runtime.threads import count_threads
 from .runtime.vectors import Array
 from .solve import solve
+from .sparse.table import SparseTable
 from .tolerances import FLOAT32_UNDERFLOW, SHORTEST_LENGTH, float32_error, float64_error
 
 
@@ -30,7 +31,9 @@ class Screen:
     ) -> None:
         self.parts, self.Q, self.resources = parts, Q, resources.quietly()
         n_threads = count_threads(resources.n_jobs)
-        self.components = hull.cached(_components, parts=parts, n_threads=n_threads)
+        self.is_dense, self.components = not isinstance(hull.table, SparseTable), None
+        if self.is_dense:
+            self.components = hull.cached(_components, parts=parts, n_threads=n_threads)
         self.reduced = self.components.reduce(Q) if self.components else Q
 
     def are_beyond(self, part: int, queries: Array, thresholds: Array) -> Array:
@@ -39,7 +42,7 @@ class Screen:
             problem = Problem(thresholds=self.components.widened(thresholds))
             hull = self.components.parts[part]
             return solve(hull, self.reduced[queries], problem, self.resources).above_threshold
-        if len(self.parts[part].distinct) <= tuning.SMALL_CLASS:
+        if self.is_dense and len(self.parts[part].distinct) <= tuning.SMALL_CLASS:
             return gaps_from_mean(self.parts[part], self.Q, queries) > thresholds
         return np.zeros(len(queries), bool)
 

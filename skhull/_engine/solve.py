@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from . import reference, tuning
 from .certificate import Accuracy, Claims, certify, certify_only_row
@@ -16,10 +17,12 @@ from .runtime.threads import count_threads, map_in_threads, single_threaded_blas
 from .runtime.vectors import Array
 from .shards.pricer import ShardPricer
 from .shards.table import ShardedTable
+from .sparse.solve import solve_sparse
+from .sparse.table import Matrix, SparseTable
 
 
-def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solution:
-    """Solve a problem for each row of ``Q`` (m, d), which may have any real dtype."""
+def solve(hull: Hull, Q: Matrix, problem: Problem, resources: Resources) -> Solution:
+    """Solve a problem for each row of ``Q`` (m, d), which may be sparse, of any real dtype."""
     (m, d), n = Q.shape, len(hull.distinct)
     if not m:
         nothing = np.empty(0, np.intp)
@@ -29,6 +32,8 @@ def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solut
     hull.check_resolution()
     if problem.groups and hull.is_emptied(problem.groups).any():
         raise ValueError("Leaving out a row or its group leaves no rows to project on.")
+    if isinstance(hull.table, SparseTable) or sparse.issparse(Q):
+        return solve_sparse(hull, Q, problem, resources, solve)
     if not np.ptp(hull.table.box, axis=0).any():
         resources.progress(m)
         return certify_only_row(hull, Q[:], problem)
