@@ -17,7 +17,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import check_array
 
-from ._engine import chunks
+from ._engine import Matrix, as_dense, check_dense_copy, chunks
 from ._engine import precision as dtype_precision
 from ._maps import not_in_place, oversized_map
 from ._typing import Array, Data
@@ -42,10 +42,12 @@ def as_table(data: Data) -> nw.DataFrame[Any] | None:
     return nw.from_native(data, eager_only=True) if is_table else None
 
 
-def read_numbers(data: Data, name: str, *, ensure_2d: bool = True) -> tuple[Array, Precision]:
-    """Give finite numbers as a dense array of a dtype that the kernels read.
+def read_numbers(
+    data: Data, name: str, *, ensure_2d: bool = True, keep_sparse: bool = False
+) -> tuple[Matrix, Precision]:
+    """Give finite numbers in a dtype that the kernels read, by default as a dense array.
 
-    It may share memory with ``data``. Errors call that ``name``.
+    That may share memory with ``data``. Errors call it ``name``.
     """
     table = as_table(data)
     values, precision = read_array(data, name) if table is None else _read_table(table, name)
@@ -66,7 +68,8 @@ def read_numbers(data: Data, name: str, *, ensure_2d: bool = True) -> tuple[Arra
             input_name=name,
         )
     if sparse.issparse(values):
-        values = _densify(values, name)
+        rows = _tidied(values, name)
+        return rows if keep_sparse else densified(rows, name), precision
     columns = None if table is None else table.columns
     values = _as_numbers(values, name, columns)
     _check_finite(values, name, columns)
@@ -187,18 +190,23 @@ def _kept_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(dtype.type if dtype.type in _NARROW_DTYPES else np.float64)
 
 
-def _densify(matrix: sparse.csr_array, name: str) -> Array:
-    dtype = _kept_dtype(matrix.dtype)
-    needed = np.prod(matrix.shape, dtype=float) * dtype.itemsize / 2**20
-    allowed = get_config()["working_memory"]
-    if needed > allowed:
-        raise ValueError(
-            f"Sparse {name} of shape {matrix.shape} must be made dense, which takes "
-            f"{needed:,.0f} MiB, more than scikit-learn's working_memory of {allowed:,} "
-            "MiB. Reduce its columns (with TruncatedSVD, say), or raise the limit with "
-            "sklearn.set_config."
-        )
-    return matrix.astype(dtype, copy=False).toarray()
+def _tidied(matrix: Matrix, name: str) -> sparse.csr_array:
+    """Copy sparse rows into the one form that the engine reads, and refuse NaN and infinity."""
+    rows = sparse.csr_array(matrix, copy=True)
+    rows.sum_duplicates()  # In their own dtype, as `toarray` would.
+    rows = rows.astype(_kept_dtype(rows.dtype), copy=False)
+    rows.eliminate_zeros()
+    if not get_config()["assume_finite"] and not (is_finite := np.isfinite(rows.data)).all():
+        position = is_finite.argmin()
+        raise _not_finite(rows.data[position], f"Column {rows.indices[position]} of {name}")
+    return rows
+
+
+def densified(rows: Matrix, name: str) -> Array:
+    """Make rows dense, unless that would take more than ``working_memory``."""
+    if sparse.issparse(rows):
+        check_dense_copy(rows, name)
+    return as_dense(rows)
 
 
 def _as_numbers(values: Array, name: str, columns: list[Any] | None) -> Array:
@@ -250,9 +258,12 @@ def _check_finite(values: Array, name: str, columns: list[Any] | None) -> None:
         block = values[part]
         if not (is_finite := np.isfinite(block)).all():
             position = int(is_finite.argmin())
-            found = "NaN or a missing value" if np.isnan(block.flat[position]) else "infinity"
-            place = _place(block, position, name, columns)
-            raise ValueError(f"{place} contains {found}. Fill or drop it first.")
+            raise _not_finite(block.flat[position], _place(block, position, name, columns))
+
+
+def _not_finite(value: float, place: str) -> ValueError:
+    found = "NaN or a missing value" if np.isnan(value) else "infinity"
+    return ValueError(f"{place} contains {found}. Fill or drop it first.")
 
 
 def _place(values: Array, position: int, name: str, columns: list[Any] | None) -> str:

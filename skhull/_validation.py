@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from ._containers import Precision, as_table, is_missing, read_array, read_numbers
-from ._engine import Groups
+from ._engine import Groups, Matrix
 from ._maps import not_in_place, oversized_map
 from ._typing import Array, Data
 
@@ -17,7 +17,7 @@ from ._typing import Array, Data
 class Samples(NamedTuple):
     """Flattened samples that have been checked, and the machine epsilon they came with."""
 
-    rows: Array
+    rows: Matrix
     precision: Precision
 
     def coarser(self, precision: Precision) -> Array:
@@ -26,10 +26,11 @@ class Samples(NamedTuple):
 
 
 def check_samples(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples:
-    """Validate ``X`` and flatten each sample, giving dense (n_samples, n_features) rows.
+    """Validate ``X`` and flatten each sample, giving (n_samples, n_features) rows.
 
     With ``reset``, record the shape of a sample and the column names on the estimator;
-    without, compare with that record. The rows may share memory with ``X``.
+    without, compare with that record. The rows may share memory with ``X``. Sparse rows are
+    made dense, unless the estimator has ``_keeps_sparse``.
     """
     if isinstance(X, Samples):
         return X
@@ -38,7 +39,8 @@ def check_samples(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples:
     if (table := as_table(X)) is not None:
         # Names first: a frame with the wrong columns has often been filled with NaN.
         validate_data(estimator, table.to_native(), reset=reset, skip_check_array=True)
-    rows, precision = read_numbers(X if table is None else table, "X")
+    keep_sparse = getattr(estimator, "_keeps_sparse", False)
+    rows, precision = read_numbers(X if table is None else table, "X", keep_sparse=keep_sparse)
     sample_shape = rows.shape[1:]
     if reset:
         estimator.sample_shape_ = sample_shape
@@ -61,7 +63,7 @@ def _flattened(samples: Array) -> Array:
     return check_array(samples.reshape(len(samples), -1), dtype=None, ensure_all_finite=False)
 
 
-def check_rows(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array:
+def check_rows(estimator: BaseEstimator, X: Data, *, reset: bool) -> Matrix:
     """As `check_samples`, where the precision does not matter."""
     return check_samples(estimator, X, reset=reset).rows
 

@@ -13,8 +13,9 @@ of `certificate`:
    weighted anew, by what stood in the way.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +26,7 @@ from .problem import Problem, Resources, Solution, weight_matrix
 from .runtime.batching import blocks, chunks
 from .runtime.vectors import Array
 from .solve import solve
+from .sparse.table import Matrix, as_dense, as_sparse
 from .tolerances import DEFAULT_TOLERANCE, NARROWEST_WIDTH
 from .tolerances import precision as dtype_precision
 from .tuning import IDLE_COLUMN, MOST_METRICS
@@ -37,13 +39,13 @@ class Verdict:
     inside: Array
     converged: Array
     weights: sparse.csr_array | None
-    normals: Array | None
+    normals: Matrix | None
     offsets: Array | None
 
 
 def separate(
     hull: Hull,
-    Q: Array,
+    Q: Matrix,
     resources: Resources,
     tol: float = DEFAULT_TOLERANCE,
     *,
@@ -56,18 +58,32 @@ def separate(
     queries'. By default it is that of their dtypes.
     """
     hull.check_resolution()
-    m, d = Q.shape
-    test = _Test(hull, Q, _tolerance(hull, Q, tol, precision), resources, with_proofs)
-    for part in blocks(m, 64 * d):
-        undecided = test.try_ranges(np.arange(part.start, part.stop))
-        undecided = test.try_quickly(undecided)
-        test.try_reproducibly(undecided)
-    return test.verdict()
+    (m, d), tolerance = Q.shape, _tolerance(hull, Q, tol, precision)
+    if not sparse.issparse(Q):
+        return _Test(hull, Q, tolerance, resources, with_proofs).run()
+    # A tolerance has a margin in every column, so a few queries at a time are made dense.
+    verdicts = []
+    for part in chunks(m, d):
+        verdict = _Test(hull, as_dense(Q[part]), tolerance, resources, with_proofs).run()
+        if verdict.normals is not None and hull.table.has_sparse_results:
+            verdict.normals[verdict.inside] = 0
+            verdict = replace(verdict, normals=as_sparse(verdict.normals))
+        verdicts.append(vars(verdict).values())
+    return Verdict(*map(_joined, zip(*verdicts, strict=True)))
 
 
-def is_out_of_range(hull: Hull, Q: Array, precision: Array | None = None) -> Array:
-    """Mark the values that alone put their query outside."""
-    return _tolerance(hull, Q, DEFAULT_TOLERANCE, precision).is_out_of_range(Q)
+def is_out_of_range(hull: Hull, Q: Matrix, precision: Array | None = None) -> Matrix:
+    """Mark the values that alone put their query outside, sparsely if the queries are."""
+    mark = _tolerance(hull, Q, DEFAULT_TOLERANCE, precision).is_out_of_range
+    if not sparse.issparse(Q):
+        return mark(Q)
+    return _joined([sparse.csr_array(mark(as_dense(Q[part]))) for part in chunks(*Q.shape)])
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    if parts[0] is None:
+        return None
+    return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
 def _tolerance(hull: Hull, Q: Array, tol: float, precision: Array | None) -> Tolerance:
@@ -103,6 +119,13 @@ class _Test:
         self.weights = [(np.empty(0, np.intp), sparse.csr_array((0, len(hull.table))))]
         self.metrics = _Metrics(tolerance)
         self.usual_hull = hull.cached(_rescaled, self.metrics.usual().tobytes())
+
+    def run(self) -> Verdict:
+        for part in blocks(len(self.Q), 64 * self.Q.shape[1]):
+            undecided = self.try_ranges(np.arange(part.start, part.stop))
+            undecided = self.try_quickly(undecided)
+            self.try_reproducibly(undecided)
+        return self.verdict()
 
     def try_ranges(self, queries: Array) -> Array:
         """Look for a column out of range: the cheapest proof, and a constant's only one."""

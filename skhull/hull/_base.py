@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from .._base import Estimator
 from .._containers import Precision
-from .._engine import Hull, ShardedTable, Table, precision
+from .._engine import Hull, ShardedTable, precision, table_of
 from .._resources import ResourcesMixin
 from .._typing import Data
 from .._validation import check_samples
@@ -15,9 +15,10 @@ from ._storage import keep_rows, reopen_rows, store_rows
 class BaseHullEstimator(ResourcesMixin, Estimator):
     """Keeps the training rows, and builds their hull."""
 
-    rows_: Any  # An array, or after `_fit_shards` a handle to rows on a cluster.
+    rows_: Any  # An array, sparse rows, or after `_fit_shards` a handle to rows on a cluster.
     _precision: Precision
     _caches: ClassVar[tuple[str, ...]] = ("_hull",)
+    _keeps_sparse = True
 
     def _fit_rows(self, X: Data) -> None:
         rows, self._precision = check_samples(self, X, reset=True)
@@ -29,7 +30,7 @@ class BaseHullEstimator(ResourcesMixin, Estimator):
         self.rows_, self.rows_file_ = shard_rows(X, blank.dtype), None
 
     def _build(self) -> None:
-        self._hull = Hull(self.rows_ if self._is_sharded() else Table(self.rows_))
+        self._hull = Hull(self.rows_ if self._is_sharded() else table_of(self.rows_))
 
     def _migrate(self) -> None:
         super()._migrate()

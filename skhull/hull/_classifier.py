@@ -72,7 +72,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
     row_classes_ : ndarray of shape (n_samples,)
         The position in ``classes_`` of each training row's label.
 
-    rows_ : ndarray of shape (n_samples, n_features)
+    rows_ : ndarray or scipy.sparse.csr_array of shape (n_samples, n_features)
         A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
 
     rows_file_ : dict or None
@@ -135,7 +135,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, ...)
-            The training rows. Images are flattened, and sparse rows made dense.
+            The training rows. Images are flattened, and sparse rows stay sparse.
 
         y : array-like of shape (n_samples,)
             Class labels.
@@ -222,7 +222,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, ...)
-            The training rows. Images are flattened, and sparse rows made dense.
+            The training rows. Images are flattened, and sparse rows stay sparse.
 
         y : array-like of shape (n_samples,)
             Class labels, which are required.
@@ -241,7 +241,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         if not self.leave_one_out:
             refuse_groups(groups)
             return self._distances(rows)
-        distances = self._distances(rows, groups_to_leave_out(groups, len(rows)))
+        distances = self._distances(rows, groups_to_leave_out(groups, rows.shape[0]))
         remains = np.isfinite(distances)
         farthest = distances.max(axis=1, where=remains, initial=0, keepdims=True)
         return np.where(remains, distances, farthest)
@@ -263,7 +263,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         """
         queries = check_rows(self, X, reset=False)
         hulls, problem = self._class_hulls.parts, Problem(most_local=True, with_residuals=True)
-        with self._resources(len(queries) * len(self.classes_)) as resources:
+        with self._resources(queries.shape[0] * len(self.classes_)) as resources:
             solutions = [solve(hull, queries, problem, resources) for hull in hulls]
         self._warn_unless(np.all([each.converged for each in solutions], axis=0), UPPER_BOUNDS)
         return {
@@ -311,7 +311,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         """Give the scores block by block, and warn after the last if any did not converge."""
         problem = local_problem(self._options.n_neighbors, self._options.locality)
         problem, converged = replace(problem, groups=groups), []
-        with self._resources(len(queries) * len(self.classes_)) as resources:
+        with self._resources(queries.shape[0] * len(self.classes_)) as resources:
             hulls = self._class_hulls
             for scores in hulls.score(queries, problem, resources, nearest_only=nearest_only):
                 yield scores

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from .._engine import chunks
+from .._engine import Matrix, chunks
 from .._maps import mapped_file, not_in_place, oversized_map
 from .._typing import Array
 
@@ -14,8 +15,10 @@ from .._typing import Array
 RowFile = dict[str, Any]
 
 
-def keep_rows(rows: Array) -> tuple[Array, RowFile | None]:
+def keep_rows(rows: Matrix) -> tuple[Matrix, RowFile | None]:
     """Give rows that the user's later edits cannot reach, and their file if they stay in it."""
+    if sparse.issparse(rows):  # Reading them has made a copy.
+        return rows, None
     source = oversized_map(rows)
     if source is None:
         return np.array(rows, order="C"), None
