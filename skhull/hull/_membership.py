@@ -48,7 +48,7 @@ class HullMembership(BaseHullEstimator):
 
     Attributes
     ----------
-    rows_ : ndarray of shape (n_samples, n_features)
+    rows_ : ndarray or scipy.sparse.csr_array of shape (n_samples, n_features)
         A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
         For a Dask array, a handle to its rows on the cluster.
 
@@ -98,7 +98,7 @@ class HullMembership(BaseHullEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, ...)
-            The training rows. Images are flattened, and sparse rows made dense. A Dask
+            The training rows. Images are flattened, and sparse rows stay sparse. A Dask
             array stays on its cluster; see :ref:`scale`.
 
         y : None
@@ -171,7 +171,7 @@ class HullMembership(BaseHullEstimator):
 
     def _verdict(self, X: Data, *, with_proofs: bool) -> Verdict:
         queries, tol = check_samples(self, X, reset=False), self._options.tol
-        with self._resources(len(queries.rows)) as resources:
+        with self._resources(queries.rows.shape[0]) as resources:
             verdict = separate(
                 self._hull,
                 queries.rows,

@@ -1,5 +1,7 @@
 """Projection on the convex hull of the training rows."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,7 +11,19 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic_fit
-from .._engine import IN_MEMORY, Groups, Problem, Solution, check_solver, chunks, solve
+from .._engine import (
+    IN_MEMORY,
+    Groups,
+    Matrix,
+    Problem,
+    Solution,
+    as_dense,
+    as_sparse,
+    blocks,
+    check_solver,
+    chunks,
+    solve,
+)
 from .._options import check_choice, check_flag, check_real
 from .._typing import Array, Data
 from .._validation import check_rows, groups_to_leave_out, refuse_groups
@@ -78,7 +92,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
 
     Attributes
     ----------
-    rows_ : ndarray of shape (n_samples, n_features)
+    rows_ : ndarray or scipy.sparse.csr_array of shape (n_samples, n_features)
         A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
         For a Dask array, a handle to its rows on the cluster.
 
@@ -143,7 +157,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, ...)
-            The training rows. Images are flattened, and sparse rows made dense. A Dask
+            The training rows. Images are flattened, and sparse rows stay sparse. A Dask
             array stays on its cluster; see :ref:`scale`.
 
         y : None
@@ -191,7 +205,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             raise ValueError("groups label training rows to leave out, so pass no X with them.")
         if X is not None:
             return self._project(X)
-        left_out = groups_to_leave_out(groups, len(self.rows_))
+        left_out = groups_to_leave_out(groups, self.rows_.shape[0])
         solution = self._solve(self.rows_, _OUTPUTS, left_out)
         return HullProjection._from_solution(solution, self._hull, self.rows_, left_out)
 
@@ -207,7 +221,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         Returns
         -------
         ndarray or scipy.sparse.csr_array of shape (n_queries, n_features_out)
-            Sparse if the output includes the weights.
+            Sparse if the output includes the weights, or has points or residuals that are.
         """
         queries = check_rows(self, X, reset=False)
         return self._features(self._solve(queries, self._outputs), queries)
@@ -224,7 +238,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, ...)
-            The training rows. Images are flattened, and sparse rows made dense.
+            The training rows. Images are flattened, and sparse rows stay sparse.
 
         y : None
             Ignored.
@@ -240,11 +254,14 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         """
         rows, outputs = self.fit(X).rows_, self._outputs
         if self.leave_one_out:
-            left_out = groups_to_leave_out(groups, len(rows))
+            left_out = groups_to_leave_out(groups, rows.shape[0])
             return self._features(self._solve(rows, outputs, left_out), rows, left_out)
         refuse_groups(groups)
-        own_rows, with_residuals = self._hull.representatives, "residual" in outputs
-        solution = Solution.at_rows(own_rows, rows.shape, with_residuals=with_residuals)
+        own_rows = self._hull.representatives
+        solution = Solution.at_rows(own_rows, rows.shape, with_residuals=False)
+        if "residual" in outputs:
+            zeros = sparse.csr_array if sparse.issparse(rows) else np.zeros
+            solution = replace(solution, residuals=zeros(rows.shape))
         return self._features(solution, rows)
 
     @blockwise
@@ -286,14 +303,15 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             root-mean-square distance between training rows. Higher is better.
         """
         queries = check_rows(self, X, reset=False)
-        if len(queries) < _FEWEST_SCORED_QUERIES:
+        if (m := queries.shape[0]) < _FEWEST_SCORED_QUERIES:
             raise ValueError(
                 f"The score needs at least {_FEWEST_SCORED_QUERIES} queries to mix, but X has "
-                f"{len(queries)}. Use larger test folds, or score_samples for the distances."
+                f"{m}. Use larger test folds, or score_samples for the distances."
             )
         if not np.ptp(self._hull.table.box, axis=0).any():
             raise ValueError("The score needs at least two training rows that differ.")
-        real, mixed = (self._solve(Q, ()).distances.mean() for Q in (queries, _mixed(queries)))
+        real = self._solve(queries, ()).distances.mean()
+        mixed = np.concatenate([self._solve(Q, ()).distances for Q in _mixed(queries)]).mean()
         return float((mixed - real) / self._rms_pair_distance())
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -317,7 +335,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             if output == "distance":
                 names += ["hull_distance"]
             elif output == "weights":
-                names += [f"hull_weight_{row}" for row in range(len(self.rows_))]
+                names += [f"hull_weight_{row}" for row in range(self.rows_.shape[0])]
             else:
                 names += [f"hull_{output}_{name}" for name in inputs]
         return np.array(names, object)
@@ -355,7 +373,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             with_residuals="residual" in outputs,
             groups=groups,
         )
-        with self._resources(len(queries)) as resources:
+        with self._resources(queries.shape[0]) as resources:
             solution = solve(self._hull, queries, problem, resources)
         self._warn_unless(solution.converged, "Their weights and bounds are still valid.")
         return solution
@@ -378,7 +396,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
 
     def _rms_pair_distance(self) -> float:
         """Give the root of the mean squared distance over all pairs, from the variance."""
-        n, unit = len(self.rows_), self._hull.unit
+        n, unit = self.rows_.shape[0], self._hull.unit
         measure = partial(_moments, origin=self._hull.table.columns.medians, unit=unit)
         moments = (
             self.rows_.map_chunks(measure) if self._is_sharded() else [measure(self.rows_)]
@@ -391,20 +409,25 @@ def _as_tuple(output: Any) -> tuple[str, ...]:
     return tuple(output) if isinstance(output, tuple | list) else (output,)
 
 
-def _mixed(queries: Array) -> Array:
-    """Give as many points as there are queries, with their mean and covariance."""
-    m, mean = len(queries), queries.mean(axis=0, dtype=np.float64)
+def _mixed(queries: Matrix) -> Iterator[Array]:
+    """Give in blocks as many points as there are queries, with their mean and covariance."""
+    queries = as_sparse(queries) if sparse.issparse(queries) else queries
+    (m, width), mean = queries.shape, queries.mean(axis=0, dtype=np.float64)
     order = np.random.default_rng(0).permutation(m)
     # With these shifts a mixture has four different queries, and shares at most one with
     # another. Chance repeats would shrink or stretch a small set, and bias its score.
-    a, b, c, d = (np.roll(order, shift) for shift in (0, 1, 3, 7))
-    sums = np.subtract(queries[a], queries[c], dtype=np.float64)
-    sums += np.subtract(queries[b], queries[d], dtype=np.float64)
-    return mean + sums / 2 * np.sqrt(1 - 1 / m)  # Drawing without repeats adds variance.
+    orders = [np.roll(order, shift) for shift in (0, 1, 3, 7)]
+    for part in blocks(m, 64 * width):
+        a, b, c, d = (queries[each[part]].astype(np.float64, copy=False) for each in orders)
+        sums = as_dense((a - c) + (b - d))
+        yield mean + sums / 2 * np.sqrt(1 - 1 / m)  # Drawing without repeats adds variance.
 
 
-def _moments(X: Array, origin: Array, unit: float) -> tuple[Array, float]:
+def _moments(X: Matrix, origin: Array, unit: float) -> tuple[Array, float]:
     """Give the sums of the rows' edges from an origin, and of their squared lengths."""
+    if sparse.issparse(X):  # The origin is 0 in all but columns that are mostly stored.
+        edges = (X - as_sparse(origin[None])[np.zeros(X.shape[0], np.intp)]) / unit
+        return edges.sum(axis=0), edges.data @ edges.data
     total, squares = np.zeros(X.shape[1]), 0.0
     for part in chunks(*X.shape):
         edges = (X[part] - origin) / unit

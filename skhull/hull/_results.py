@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .._engine import Groups, Hull, Solution, chunks
+from .._engine import Groups, Hull, Matrix, Solution, as_dense, as_sparse, chunks
 from .._typing import Array
 
 
@@ -29,9 +29,9 @@ class HullProjection:
         Whether the bounds are as close as was asked.
     weights : scipy.sparse.csr_array of shape (n_queries, n_samples)
         The training rows that make each point. A row of it is non-negative and sums to 1.
-    points : ndarray of shape (n_queries, n_features)
-        The points of the hull.
-    residuals : ndarray of shape (n_queries, n_features)
+    points : ndarray or scipy.sparse.csr_array of shape (n_queries, n_features)
+        The points of the hull. Sparse if both the training rows and the queries are.
+    residuals : ndarray or scipy.sparse.csr_array of shape (n_queries, n_features)
         Each query minus its point.
 
     Examples
@@ -50,8 +50,8 @@ class HullProjection:
     lower_bounds: Array
     converged: Array
     weights: sparse.csr_array
-    points: Array
-    residuals: Array
+    points: Matrix
+    residuals: Matrix
 
     @classmethod
     def _from_solution(
@@ -78,8 +78,9 @@ class HullSeparation:
         False where a hyperplane separates the query from the training rows.
     converged : ndarray of shape (n_queries,)
         False where neither proof was found. Such a query counts as inside.
-    normals : ndarray of shape (n_queries, n_features)
-        For a query outside, the unit normal of that hyperplane; otherwise NaN.
+    normals : ndarray or scipy.sparse.csr_array of shape (n_queries, n_features)
+        For a query outside, the unit normal of that hyperplane; otherwise NaN. Sparse if
+        both the training rows and the queries are, and then empty for a query inside.
     offsets : ndarray of shape (n_queries,)
         The middle of the gap: ``row @ normal <= offset < query @ normal`` for every
         training row. NaN for a query inside.
@@ -99,18 +100,23 @@ class HullSeparation:
 
     inside: Array
     converged: Array
-    normals: Array
+    normals: Matrix
     offsets: Array
     weights: sparse.csr_array
 
 
-def nearest_points(solution: Solution, hull: Hull, Q: Array) -> Array:
+def nearest_points(solution: Solution, hull: Hull, Q: Matrix) -> Matrix:
     """Give ``weights @ X`` without widening all of ``X``; a query inside is its own point."""
-    points = np.array(Q[:], np.float64, order="C")
-    outside = np.flatnonzero(solution.distances)
+    stays_sparse = hull.table.has_sparse_results and sparse.issparse(Q)
+    points, pieces = np.empty(0 if stays_sparse else Q.shape), []
     widest = int(np.diff(solution.weights.indptr).max(initial=1))
-    for part in chunks(len(outside), widest * points.shape[1], limit=2**22):
-        some = solution.weights[outside[part]]
+    for part in chunks(Q.shape[0], widest * hull.table.row_size, limit=2**22):
+        is_inside, some = solution.distances[part, None] == 0, solution.weights[part]
         gather = sparse.csr_array((some.data, np.arange(some.nnz), some.indptr))
-        points[outside[part]] = gather @ hull.table[some.indices].astype(np.float64)
-    return points
+        mixed = gather @ hull.table[some.indices].astype(np.float64)
+        if stays_sparse:
+            pieces.append(sparse.csr_array(Q[part] * is_inside + as_sparse(mixed) * ~is_inside))
+            pieces[-1].sort_indices()
+        else:
+            points[part] = np.where(is_inside, as_dense(Q[part]), as_dense(mixed))
+    return sparse.vstack(pieces) if stays_sparse else points

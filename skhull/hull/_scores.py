@@ -5,15 +5,21 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from .._engine import (
     ABSOLUTE_TIE,
     RELATIVE_TIE,
+    BaseTable,
     Hull,
+    Matrix,
     Problem,
     Resources,
     Screen,
+    SparseTable,
     Table,
+    as_dense,
+    as_sparse,
     blocks,
     chunks,
     solve,
@@ -49,23 +55,29 @@ class ClassHulls:
             part.table[part.members[:: 1 + len(part.members) // _MEAN_SAMPLE]]
             for part in self.parts
         )
-        means = [rows.mean(axis=0, dtype=np.float64) for rows in samples]
+        means = (rows.mean(axis=0, dtype=np.float64) for rows in samples)
+        table: BaseTable = (
+            SparseTable(sparse.vstack([as_sparse(mean[None]) for mean in means]))
+            if isinstance(self.whole.table, SparseTable)
+            else Table(np.array(list(means)))
+        )
         # Measure them as the rows are measured, however close together they are.
-        table = Table(np.array(means))
         table.box, table.columns = self.whole.table.box, self.whole.table.columns
         return Hull(table)
 
     def score(
-        self, Q: Array, problem: Problem, resources: Resources, *, nearest_only: bool
+        self, Q: Matrix, problem: Problem, resources: Resources, *, nearest_only: bool
     ) -> Iterator["ClassScores"]:
         """Score as many queries at a time as fit in memory.
 
         With ``nearest_only``, a class is measured only until it is sure to lose.
         """
         # A block's distances are there while the last block's decisions still are.
-        bytes_per_query = 32 * len(self.parts) + Q.shape[1] * Q.dtype.itemsize
-        for part in blocks(len(Q), bytes_per_query) or [slice(0)]:
-            scores = ClassScores(self, Q[part], problem.of_queries(part), resources)
+        is_sparse = sparse.issparse(Q) and isinstance(self.whole.table, SparseTable)
+        bytes_per_query = 32 * len(self.parts) + (not is_sparse) * Q.shape[1] * Q.dtype.itemsize
+        for part in blocks(Q.shape[0], bytes_per_query) or [slice(0)]:
+            queries = Q[part] if is_sparse else as_dense(Q[part])
+            scores = ClassScores(self, queries, problem.of_queries(part), resources)
             if nearest_only and len(self.parts) > 1:
                 scores.measure_nearest()
             else:
@@ -80,16 +92,16 @@ class ClassScores:
     """
 
     def __init__(
-        self, classes: ClassHulls, Q: Array, problem: Problem, resources: Resources
+        self, classes: ClassHulls, Q: Matrix, problem: Problem, resources: Resources
     ) -> None:
         self.classes, self.Q, self.problem, self.resources = classes, Q, problem, resources
-        self.distances = np.full((len(Q), len(classes.parts)), np.inf)
-        self.nearest = np.full(len(Q), np.inf)
-        self.converged = np.ones(len(Q), bool)
+        self.distances = np.full((Q.shape[0], len(classes.parts)), np.inf)
+        self.nearest = np.full(Q.shape[0], np.inf)
+        self.converged = np.ones(Q.shape[0], bool)
 
     def measure_all(self) -> None:
         for label in range(len(self.classes.parts)):
-            self._measure(label, np.arange(len(self.Q)))
+            self._measure(label, np.arange(self.Q.shape[0]))
 
     def measure_nearest(self) -> None:
         """Measure the class of the nearest mean first. A bad guess only costs time."""
@@ -121,7 +133,7 @@ class ClassScores:
             radii[labels == label] = solution.radii
             self.converged[which] &= solution.converged
 
-        least, greatest = np.full(len(self.Q), np.inf), np.zeros(len(self.Q))
+        least, greatest = np.full(self.Q.shape[0], np.inf), np.zeros(self.Q.shape[0])
         np.minimum.at(least, queries, radii)
         # Radii that differ by rounding are made equal, so that the first class always wins.
         radii = np.where(radii <= self._with_ties(least)[queries], least[queries], radii)
@@ -138,9 +150,9 @@ class ClassScores:
     def _absolute_ties(self) -> Array:
         """Far more than the rounding of a distance, which grows with the edges of its face."""
         medians, spreads = self.classes.whole.table.columns
-        deviations = np.empty(len(self.Q))
+        deviations = np.empty(self.Q.shape[0])
         for part in chunks(*self.Q.shape, limit=2**16):
-            deviations[part] = np.abs(self.Q[part] - medians).max(axis=1)
+            deviations[part] = np.abs(as_dense(self.Q[part]) - medians).max(axis=1)
         return ABSOLUTE_TIE * np.maximum(deviations, spreads.max())
 
     def _measure(self, label: int, queries: Array, thresholds: Array | None = None) -> None:
