@@ -5,11 +5,12 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic_fit, read_only
-from .._engine import Hull, Table
+from .._engine import Hull, table_of
 from .._options import check_choice, check_flag, check_real
 from .._resources import UNDECIDED, UPPER_BOUNDS
 from .._typing import Array, Data
@@ -127,7 +128,7 @@ class HullOutlierDetector(BaseHullEstimator):
     row_labels_ : ndarray of shape (n_samples,)
         The index of ``X`` if it was a pandas DataFrame, and otherwise the positions.
 
-    rows_ : ndarray of shape (n_samples, n_features)
+    rows_ : ndarray or scipy.sparse.csr_array of shape (n_samples, n_features)
         A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
         Times are in seconds, and levels are their positions in ``levels_``.
 
@@ -200,7 +201,7 @@ class HullOutlierDetector(BaseHullEstimator):
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, ...)
             The training rows, such as a pandas or polars DataFrame. Images are flattened,
-            and sparse rows made dense.
+            and sparse rows stay sparse.
 
         y : array-like of shape (n_samples,), default=None
             Class labels, which only ``per_class`` uses.
@@ -219,7 +220,7 @@ class HullOutlierDetector(BaseHullEstimator):
         y = check_labels(self, y) if self.per_class else None
         self._fit_cells(X)
         check_consistent_length(self.rows_, y)
-        n = len(self.rows_)
+        n = self.rows_.shape[0]
         self.row_groups_ = None if groups is None else check_groups(groups, n)
         self.row_labels_ = np.array(X.index) if hasattr(X, "iloc") else np.arange(n)
         self.row_classes_ = np.unique(np.zeros(n) if y is None else y, return_inverse=True)[1]
@@ -231,7 +232,7 @@ class HullOutlierDetector(BaseHullEstimator):
         if groups is None:
             calibration.check_independent(self._scorer, self._quiet_resources())
         rows = calibration.calibration_rows(tally.rows, rate, random_state)
-        evidence = self._evidence(Batch(self.rows_[rows], self._precision), rows)
+        evidence = self._evidence(Batch(self._scorer.cells[rows], self._precision), rows)
         self.yardsticks_ = self._scorer.yardsticks(evidence)
         self._keep_calibration(self._scorer.calibration(evidence, tally.groups[rows]))
         return self
@@ -377,7 +378,7 @@ class HullOutlierDetector(BaseHullEstimator):
         if X is None:
             raise ValueError("audit needs a batch X. For the training rows, call report().")
         check_model(model, y)
-        assessment = self._assess(X)
+        assessment = self._assess(X, dense=True)
         rate = self._options.false_alarm_rate
         return audit(assessment, self.calibration_scores_, rate, X, y, model)
 
@@ -417,7 +418,7 @@ class HullOutlierDetector(BaseHullEstimator):
         problem = local_problem(self.n_neighbors_, self.locality_)
         training = self.rows_, self.row_classes_, self.row_groups_, problem
         if self._options.metric == "euclidean":
-            self._scorer = Scorer(Hull(Table(self.rows_)), *training)
+            self._scorer = Scorer(Hull(table_of(self.rows_)), *training)
         else:
             self._scorer = AutoScorer(Schema(self.column_kinds_, self.levels_), *training)
         scorer = self._scorer
@@ -441,7 +442,7 @@ class HullOutlierDetector(BaseHullEstimator):
         if X is not None:
             return self._read(X), None
         check_is_fitted(self)
-        return Batch(self.rows_, self._precision), np.arange(len(self.rows_))
+        return Batch(self._scorer.cells, self._precision), np.arange(self.rows_.shape[0])
 
     def _evidence(self, batch: Batch, rows: Array | None = None) -> Evidence:
         scorer = self._scorer
@@ -471,9 +472,11 @@ class HullOutlierDetector(BaseHullEstimator):
         offset = calibration.threshold(reference, self._options.false_alarm_rate, among=among)
         return calibration.ranked(scores, reference, among=among), offset
 
-    def _assess(self, X: Data) -> Assessment:
+    def _assess(self, X: Data, *, dense: bool = False) -> Assessment:
         batch, rows = self._queries(X)
         scorer = self._scorer
+        if dense or not sparse.issparse(scorer.cells):
+            batch = batch.dense()
         groups = None if rows is None else scorer.tally.groups
         gauged = self._gauged(self._evidence(batch, rows))
         scores = scorer.scores(gauged.max(axis=1))
@@ -483,12 +486,14 @@ class HullOutlierDetector(BaseHullEstimator):
             position = self._whole_hull().locate(batch, groups, resources)
         self._warn_unless(position.converged, f"{UPPER_BOUNDS} {UNDECIDED}")
 
-        their_groups = None if groups is None else groups[flagged]
-        resources = self._quiet_resources()
-        blame = Blame(scorer, self.yardsticks_, offset, batch[flagged], their_groups, resources)
-        blame.trace(gauged[flagged])
+        def trace(some: Array) -> Blame:
+            theirs = batch[some].dense(), None if groups is None else groups[some]
+            blame = Blame(scorer, self.yardsticks_, offset, *theirs, self._quiet_resources())
+            blame.trace(gauged[some])
+            return blame
+
         wording = Wording(scorer, batch, column_names(self, X))
         index = self.row_labels_ if X is None else X.index if hasattr(X, "iloc") else None
         return Assessment(
-            batch, scores, p_values, flagged, position, blame, wording, index, self.row_labels_
+            batch, scores, p_values, flagged, position, trace, wording, index, self.row_labels_
         )

@@ -113,7 +113,7 @@ def _by_column(found: Assessment, drift: Drift) -> "pd.DataFrame":
         unseen[column] = np.sum(cells[:, column] >= len(scorer.schema.levels[column]))
     ranges = scorer.ranges
     ends = {j: (ranges.low[k], ranges.high[k]) for k, j in enumerate(ranges.columns)}
-    sample = scorer.cells[training_sample(scorer)]
+    sample, _ = training_sample(scorer)
     table = {
         "kind": scorer.schema.kinds,
         "training": [summary(words, j, each, ends.get(j)) for j, each in enumerate(sample.T)],

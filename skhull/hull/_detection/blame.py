@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..._engine import Resources, Solution, solve
+from ..._engine import Resources, Solution, as_dense, solve
 from ..._typing import Array
 from .._results import nearest_points
 from .checks import Check
 from .schema import Batch
 from .score import Scorer, Space
-from .views import Scales, View
+from .views import View
 
 _SUSPECTS = 4
 # A column explains a score if mending it removes this share of the squared reading.
@@ -67,7 +67,7 @@ class Blame:
     ) -> None:
         self.scorer, self.yardsticks, self.offset = scorer, yardsticks, offset
         self.batch, self.groups, self.resources = batch, groups, resources
-        self.scales = Scales.of(scorer.sample())
+        self.scales = scorer.scales
         # The space that knows best how the columns relate.
         self.relations = max(scorer.spaces, key=lambda space: space.view.whitening is not None)
         self.mended = batch.cells.astype(np.float64)
@@ -101,7 +101,7 @@ class Blame:
         space = self.scorer.spaces[0]
         points = space.view.points(self.mended[rows])
         for point, support in zip(points, self._supports(space, rows, points), strict=True):
-            edges = space.hulls.whole.table[support.indices] - point.astype(np.float64)
+            edges = as_dense(space.hulls.whole.table[support.indices]) - point.astype(float)
             yield support.indices[np.argsort(np.sum(edges**2, axis=1))[:_MOST_SIMILAR]]
 
     def _apply_checks(self) -> Array:
@@ -192,8 +192,9 @@ class Blame:
         cells = np.where(wrong, self.scales.medians, self.mended[rows])
         supports = self._supports(space, rows, space.view.points_given_rest(cells, wrong))
         for row, support in enumerate(supports):
-            for column in np.flatnonzero(wrong[row]).tolist():
-                values = self.scorer.cells[support.indices, column].astype(np.float64)
+            columns = np.flatnonzero(wrong[row])
+            theirs = as_dense(self.scorer.cells[np.ix_(support.indices, columns)])
+            for column, values in zip(columns.tolist(), theirs.T.astype(float), strict=True):
                 cells[row, column] = self._typical(column, values, support.data)
         return cells
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import kolmogorov
 from scipy.stats import hypergeom, rankdata
 
+from ..._containers import densified
 from ..._typing import Array
 from .repeats import identities, thinned
 from .schema import Batch
@@ -49,17 +50,19 @@ class _Samples(NamedTuple):
         return np.maximum(np.array([len(self.before), len(self.now)]) / self.redundancy, 1)
 
 
-def training_sample(scorer: Scorer) -> Array:
+def training_sample(scorer: Scorer) -> tuple[Array, Array]:
+    """Give the dense cells of some training rows, and their groups."""
     size = np.clip(_MOST_CELLS // scorer.cells.shape[1], 1000, _MOST_ROWS)
-    return thinned(scorer.tally.rows, int(size))
+    rows = thinned(scorer.tally.rows, int(size))
+    return densified(scorer.cells[rows], "training sample"), scorer.tally.groups[rows]
 
 
 def measure_drift(scorer: Scorer, batch: Batch, scores: Array, calibration: Array) -> Drift:
     """Test whether the batch was drawn as the training rows were."""
-    rows = training_sample(scorer)
+    before, groups = training_sample(scorer)
     # Copies are one piece of evidence, in the batch as in training.
     counted = slice(None) if scorer.tally.are_draws else identities(batch.cells).distinct
-    before, now, groups = scorer.cells[rows], batch.cells[counted], scorer.tally.groups[rows]
+    now = batch.cells[counted]
     tests = [
         _test_column(old.astype(float), new.astype(float), groups, j in scorer.schema.levels)
         for j, (old, new) in enumerate(zip(before.T, now.T, strict=True))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..._engine import as_dense
 from ..._typing import Array
 from .columns import Kind
 from .drift import Drift, training_sample
@@ -61,9 +62,9 @@ def gather_exhibits(
     has_drifted, blamed = drift.of_columns < DRIFT_LEVEL, columns["blamed"].to_numpy()
     ranking = np.lexsort((-drift.shifts, -blamed, -drift.shifts * has_drifted))
     charted = [j for j in ranking if (has_drifted[j] or blamed[j]) and drift.shifts[j]]
-    sample = scorer.cells[training_sample(scorer)]
+    sample, _ = training_sample(scorer)
     return Exhibits(
-        len(scorer.cells),
+        scorer.cells.shape[0],
         rate,
         drift.of_scores,
         [words.name(j) for j in range(len(columns))],
@@ -156,7 +157,7 @@ def _worst_cases(found: Assessment) -> list[Case]:
         shown = list(dict.fromkeys([*blamed, *partners, *informative]))[:_MOST_CASE_COLUMNS]
         own, *others = (
             [words.value(j, cells[j]) for j in shown]
-            for cells in (blame.batch.cells[row], *blame.scorer.cells[rows])
+            for cells in (blame.batch.cells[row], *as_dense(blame.scorer.cells[rows]))
         )
         names, neighbors = list(map(words.name, shown)), list(zip(labels, others, strict=True))
         cases.append(Case(int(flagged[row]), names, len(blamed), own, neighbors))

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
-from ..._engine import BaseTable, Table, chunks
+from ..._engine import BaseTable, Matrix, SparseTable, Table, as_dense, as_sparse, chunks
 from ..._typing import Array
+from .cells import cellwise
 from .schema import INFINITE
 
 _MOST_COPIES = 10
@@ -38,7 +40,7 @@ class Tally:
         return cls(rows, least[table.representatives])
 
     @classmethod
-    def of(cls, cells: Array, table: Table, groups: Array | None) -> Self:
+    def of(cls, cells: Matrix, table: BaseTable, groups: Array | None) -> Self:
         """Count equal rows as draws if the frequencies in the columns explain their repeats."""
         keys = _sort_keys(cells, table)
         counts = np.bincount(keys)
@@ -54,8 +56,11 @@ class Tally:
         return cls(rows, np.argsort(order) // copies if groups is None else groups, True)
 
 
-def identities(cells: Array) -> Table:
+def identities(cells: Matrix) -> BaseTable:
     """Give a table in which rows are equal if their cells are, missing ones included."""
+    if sparse.issparse(cells):
+        cells = as_sparse(cells)
+        return SparseTable(cellwise(lambda x, *_: np.nan_to_num(x, nan=2 * INFINITE), cells))
     if any(np.isnan(cells[part]).any() for part in chunks(*cells.shape)):
         cells = np.nan_to_num(cells.astype(np.float64), copy=False, nan=2 * INFINITE)
     return Table(np.ascontiguousarray(cells))
@@ -66,26 +71,27 @@ def thinned(rows: Array, size: int) -> Array:
     return rows if len(rows) <= size else rows[np.arange(size) * len(rows) // size]
 
 
-def _sort_keys(cells: Array, table: Table) -> Array:
+def _sort_keys(cells: Matrix, table: BaseTable) -> Array:
     """Number the distinct rows in lexical order, which no change of units alters."""
-    keys = np.zeros(len(cells), np.intp)
-    leading = cells.T if cells.shape[1] <= _MOST_SORT_KEYS else cells.T[:8]
+    keys = np.zeros(len(table), np.intp)
+    leading = as_dense(cells if cells.shape[1] <= _MOST_SORT_KEYS else cells[:, :8]).T
     for values in (*leading, table.hashes, table.representatives):
         ranks = np.unique(values, return_inverse=True)[1]
-        keys = np.unique(keys * len(cells) + ranks, return_inverse=True)[1]
+        keys = np.unique(keys * len(table) + ranks, return_inverse=True)[1]
         if keys.max() + 1 == len(table.distinct):
             break
     return keys
 
 
-def _repeat_by_chance(cells: Array, rows: Array) -> bool:
+def _repeat_by_chance(cells: Matrix, rows: Array) -> bool:
     """Tell whether the columns' own frequencies could explain the repeats.
 
     They do if shuffling each column on its own leaves nearly as many. Related columns repeat
     more than that, so less is asked of rows that recur more often than copies are apt to.
     """
     rng = np.random.default_rng(0)
-    sample = cells[rng.permutation(rows)[: max(2, _MOST_SHUFFLED_CELLS // cells.shape[1])]]
+    size = max(2, _MOST_SHUFFLED_CELLS // cells.shape[1])
+    sample = as_dense(cells[rng.permutation(rows)[:size]])
     table, shuffled = identities(sample), identities(rng.permuted(sample, axis=0))
     found, by_chance = len(sample) - len(table.distinct), len(sample) - len(shuffled.distinct)
     if np.bincount(table.representatives)[table.representatives].mean() < _MOST_COPIES:

@@ -1,7 +1,8 @@
 """Where queries lie against the hull of all training rows, and the report's table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,19 @@ from scipy import sparse
 from ..._engine import (
     Groups,
     Hull,
+    Matrix,
     Problem,
     Resources,
-    Table,
+    blocks,
     chunks,
     is_out_of_range,
     separate,
     solve,
+    table_of,
 )
 from ..._typing import Array
 from .blame import Blame
+from .cells import cellwise, widened
 from .checks import Check
 from .schema import INFINITE, Batch
 from .score import Scorer
@@ -36,7 +40,7 @@ _FARTHEST = 1e50  # In ranges of a column.
 class Position(NamedTuple):
     distances: Array
     inside: Array
-    out_of_range: Array  # (m, d)
+    out_of_range: Matrix  # (m, d)
     weights: sparse.csr_array
     converged: Array
 
@@ -58,14 +62,14 @@ class WholeHull:
             len(self.measures) == cells.shape[1] and is_finite and not has_gaps
         )
         self.indicators = Indicators(scorer.schema, cells[:0] if is_plain else cells)
-        self.plain = self.scaled = Hull(Table(cells if is_plain else self._points(cells)))
+        self.plain = self.scaled = Hull(table_of(cells if is_plain else self._points(cells)))
         if not scorer.vectors:
             self.units = np.where(scorer.ranges.spreads > 0, scorer.ranges.spreads, 1)
-            self.scaled = Hull(Table(self._points(cells, self.units)))
+            self.scaled = Hull(table_of(self._points(cells, self.units)))
 
     def locate(self, batch: Batch, groups: Array | None, resources: Resources) -> Position:
         """Locate queries or, with their ``groups``, training rows against the others."""
-        scorer, out_of_range = self.scorer, np.zeros(batch.cells.shape, bool)
+        scorer = self.scorer
         left_out = None if groups is None else Groups(scorer.tally.groups, groups)
         points = _within_reach(self.scaled, self._points(batch.cells, self.units))
         nearest = solve(
@@ -79,10 +83,10 @@ class WholeHull:
             inside, converged = verdict.inside, verdict.converged & nearest.converged
             beyond = is_out_of_range(self.plain, points, precision)[:, : len(self.measures)]
         else:
-            resources.progress(len(points))
+            resources.progress(len(batch))
             inside, converged = nearest.distances == 0, nearest.converged
             beyond = scorer.ranges.excess(batch, groups) > 0
-        out_of_range[:, self.measures] = beyond
+        out_of_range = widened(beyond, self.measures, batch.cells.shape[1])
         distances = np.where(inside, 0.0, nearest.distances)
         if scorer.checks is not None:
             # What training never had has no indicator, but would add 1 to the square.
@@ -93,49 +97,71 @@ class WholeHull:
             weights = self.scaled.shared(weights, left_out)
         return Position(distances, inside, out_of_range, weights, converged)
 
-    def _points(self, cells: Array, units: Array | float = 1.0) -> Array:
+    def _points(self, cells: Matrix, units: Array | None = None) -> Matrix:
         if self.scorer.checks is None:
             return cells.astype(np.float64)
+        medians, spreads, _ = self.scales
+
+        def place(numbers: Array, _: Array, k: Array) -> Array:
+            numbers = np.where(np.isnan(numbers), medians[k], numbers)
+            far = medians[k] + np.sign(numbers) * _INFINITY * (spreads[k] + (spreads[k] == 0))
+            numbers = np.where(np.abs(numbers) < INFINITE, numbers, far)
+            return numbers if units is None else numbers / units[k]
+
+        if sparse.issparse(cells):  # They have no indicators.
+            return cellwise(place, cells)
         points = np.empty((len(cells), len(self.measures) + len(self.indicators.sources)))
         for part in chunks(*points.shape):
-            numbers = cells[part, self.measures]
-            medians, spreads, _ = self.scales
-            numbers = np.where(np.isnan(numbers), medians, numbers)
-            far = medians + np.sign(numbers) * _INFINITY * (spreads + (spreads == 0))
-            numbers = np.where(np.abs(numbers) < INFINITE, numbers, far) / units
+            numbers = cellwise(place, cells[part, self.measures])
             points[part] = np.hstack([numbers, self.indicators(cells[part])])
         return points
 
 
-def _within_reach(hull: Hull, points: Array) -> Array:
+def _within_reach(hull: Hull, points: Matrix) -> Matrix:
     """Draw in gross values, since the engine refuses a distance that could overflow."""
     low, high = hull.table.box
     reach = _FARTHEST * np.where(high > low, high - low, hull.unit)
-    return np.clip(points, low - reach, high + reach, out=points)
+    return cellwise(lambda x, _, k: np.clip(x, (low - reach)[k], (high + reach)[k], x), points)
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """All that the detector finds out about a batch. ``blame`` is of the flagged rows."""
+    """All that the detector finds out about a batch. ``trace`` blames some flagged rows."""
 
     batch: Batch
     scores: Array
     p_values: Array
     flagged: Array
     position: Position
-    blame: Blame
+    trace: Callable[[Array], Blame]
     wording: Wording
     index: Any
     row_labels: Array
 
+    @cached_property
+    def blame(self) -> Blame:
+        """That of all flagged rows."""
+        return self.trace(np.flatnonzero(self.flagged))
+
+    def _blames(self) -> Iterator[tuple[Array, Blame]]:
+        """Go through the flagged rows. Blame makes them dense, so sparse ones take turns."""
+        rows, cells = np.flatnonzero(self.flagged), self.batch.cells
+        if sparse.issparse(cells):
+            parts = blocks(len(rows), 128 * cells.shape[1])
+            return ((rows[part], self.trace(rows[part])) for part in parts)
+        return iter([(rows, self.blame)])
+
     def table(self) -> "pd.DataFrame":
         import pandas as pd
 
-        position, sentences = self.position, Reasons(self.blame, self.wording)
+        position = self.position
         blamed, reasons = [np.empty(0, np.intp)] * len(self.batch), [""] * len(self.batch)
-        for number, row in enumerate(np.flatnonzero(self.flagged)):
-            blamed[row] = np.array(self.blame.columns(number), np.intp)
-            reasons[row] = sentences.of(number)
+        for rows, blame in self._blames():
+            sentences = Reasons(blame, self.wording)
+            for number, row in enumerate(rows):
+                blamed[row] = np.array(blame.columns(number), np.intp)
+                reasons[row] = sentences.of(number)
+        beyond = sparse.csr_array(position.out_of_range)
         names = pd.Index(self.wording.names, tupleize_cols=False)
         support, weights = _supports(position.weights)
         columns = {
@@ -144,7 +170,7 @@ class Assessment:
             "distance": position.distances,
             "p_value": self.p_values,
             "inside": position.inside,
-            "out_of_range": labelled(list(map(np.flatnonzero, position.out_of_range)), names),
+            "out_of_range": labelled(np.split(beyond.indices, beyond.indptr[1:-1]), names),
             "blame": labelled(blamed, names),
             "support": labelled(support, self.row_labels),
             "weights": [each.tolist() for each in weights],

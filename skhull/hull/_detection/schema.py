@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..._containers import Precision, as_table, read_array, read_series
-from ..._engine import chunks, precision
+from ..._containers import Precision, as_table, densified, read_array, read_series
+from ..._engine import Matrix, as_dense, chunks, precision
 from ..._typing import Array, Data
 from ..._validation import Samples, check_samples
 from .columns import Column, Kind, check_text, in_order, is_serial_number, spelling
@@ -31,15 +31,18 @@ _PLURALS = {Kind.DATE: "dates", Kind.DURATION: "durations", Kind.CATEGORY: "text
 class Batch:
     """Rows as cells (m, d). The codes of ``unseen`` levels follow those of the known ones."""
 
-    cells: Array
+    cells: Matrix
     precision: Precision
     unseen: dict[int, list[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return self.cells.shape[0]
 
     def __getitem__(self, rows: Array | slice) -> Self:
         return replace(self, cells=self.cells[rows])
+
+    def dense(self) -> Self:
+        return replace(self, cells=densified(self.cells, "X"))
 
     def precision_of(self, columns: Array) -> Array:
         return np.broadcast_to(self.precision, self.cells.shape[1])[columns]
@@ -89,7 +92,7 @@ class Schema:
         if isinstance(raw, Samples):
             if np.isin(self.kinds, [Kind.NUMBER, Kind.BOOLEAN]).all():
                 return Batch(_bounded(raw.rows), raw.precision)
-            raw = _split(raw.rows, column_names(estimator, X))
+            raw = _split(densified(raw.rows, "X"), column_names(estimator, X))
         unseen: dict[int, list[Any]] = {}
         cells = [self._read_column(j, column, unseen) for j, column in enumerate(raw)]
         return Batch(_bounded(np.column_stack(cells)), _precision(raw), unseen)
@@ -123,6 +126,11 @@ def read_training(estimator: BaseEstimator, X: Data, categorical: Any) -> tuple[
     names = column_names(estimator, X)
     declared = _declared(categorical, names)
     if isinstance(raw, Samples):
+        # Rows with levels, gaps or infinities are a table, and have indicators.
+        if sparse.issparse(raw.rows) and (
+            declared or not np.all(abs(raw.rows.data) < np.float64(INFINITE))
+        ):
+            raw = raw._replace(rows=densified(raw.rows, "X"))
         if not declared and not _has_empty_column(raw.rows):
             return Schema.of_numbers(len(names)), Batch(_bounded(raw.rows), raw.precision)
         raw = _split(raw.rows, names)
@@ -236,14 +244,18 @@ def _presence(column: Column) -> Array:
     return column.coded(dict.fromkeys(column.distinct(), 0))
 
 
-def _has_empty_column(rows: Array) -> bool:
-    return any(np.isnan(rows[:, j]).all() for j in np.flatnonzero(np.isnan(rows[0])))
+def _has_empty_column(rows: Matrix) -> bool:
+    gaps = np.flatnonzero(np.isnan(as_dense(rows[:1])))
+    return any(np.isnan(rows[:, j]).all() for j in gaps)
 
 
-def _bounded(cells: Array) -> Array:
+def _bounded(cells: Matrix) -> Matrix:
     """Replace infinity, in a copy."""
     if cells.dtype.kind != "f":
         return cells
+    if sparse.issparse(cells):
+        values = _bounded(cells.data[:, None]).ravel()
+        return sparse.csr_array((values, cells.indices, cells.indptr), cells.shape)
     for part in chunks(*cells.shape):
         if (np.abs(cells[part]) > np.float64(INFINITE)).any():
             return np.clip(cells.astype(np.float64), -INFINITE, INFINITE)

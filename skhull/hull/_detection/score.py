@@ -11,15 +11,28 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ..._engine import Groups, Hull, Problem, Resources, Table, chunks, solve
+from ..._containers import densified
+from ..._engine import (
+    Groups,
+    Hull,
+    Matrix,
+    Problem,
+    Resources,
+    as_dense,
+    blocks,
+    chunks,
+    solve,
+    table_of,
+)
 from ..._typing import Array
 from .._results import nearest_points
 from .._scores import ClassHulls
 from .checks import Check, Checks, Ranges
 from .repeats import Tally, identities, thinned
 from .schema import Batch, Schema
-from .views import Reading, View, ViewMaker, are_vectors, choose_views
+from .views import Ranked, Reading, Scales, View, ViewMaker, are_vectors, choose_views
 
 # Views learn from at most this many rows, and fewer if the rows are very wide.
 _LEARNING_ROWS, _LEARNING_CELLS = 4096, 2**21
@@ -50,7 +63,7 @@ class Scorer:
     vectors = True
 
     def __init__(
-        self, hull: Hull, cells: Array, classes: Array, groups: Array | None, problem: Problem
+        self, hull: Hull, cells: Matrix, classes: Array, groups: Array | None, problem: Problem
     ) -> None:
         self.cells, self.problem = cells, problem
         self.schema = Schema.of_numbers(cells.shape[1])
@@ -62,6 +75,10 @@ class Scorer:
         return Ranges(self.cells, self.schema.measures, self.tally, self.sample(), self.vectors)
 
     @cached_property
+    def scales(self) -> Scales:
+        return Scales.of(self.sample())
+
+    @cached_property
     def readings(self) -> list[tuple[Space, int]]:
         """Each reading's space, and its place among those of that space."""
         return [(space, k) for space in self.spaces for k in range(len(space.view.readings))]
@@ -70,12 +87,16 @@ class Scorer:
     def solves_per_query(self) -> int:
         return len(self.spaces) * len(self.spaces[0].hulls.parts)
 
-    def sample(self, rows: Array | None = None) -> Array:
+    def sample(self, rows: Array | None = None) -> Matrix:
         """Give the cells to learn from, out of some rows or of all that count."""
         rows = self.tally.rows if rows is None else rows
         return self.cells[thinned(rows, self._learning_size)]
 
     def evidence(self, batch: Batch, resources: Resources) -> Evidence:
+        if sparse.issparse(batch.cells) and not sparse.issparse(self.cells):
+            parts = blocks(len(batch), 32 * self.cells.shape[1])
+            found = [self.evidence(batch[part].dense(), resources) for part in parts]
+            return Evidence(*map(np.concatenate, zip(*found, strict=True)))
         readings, converged = zip(
             *(self.measure(space, batch.cells, resources) for space in self.spaces), strict=True
         )
@@ -98,11 +119,11 @@ class Scorer:
         return Evidence(np.hstack(readings), self._strengths(batch, groups), converged)
 
     def measure(
-        self, space: Space, cells: Array, resources: Resources, groups: Array | None = None
+        self, space: Space, cells: Matrix, resources: Resources, groups: Array | None = None
     ) -> tuple[Array, Array]:
         """Give the readings (m, k) in one space, and whether they converged."""
         (view, hulls), problem = space, self.leaving_out(groups)
-        points, found, converged = view.points(cells), {}, np.ones(len(cells), bool)
+        points, found, converged = view.points(cells), {}, np.ones(cells.shape[0], bool)
         has_classes = len(hulls.parts) > 1
         if len(view.readings) > 1:
             quietly = resources.quietly() if has_classes else resources
@@ -114,9 +135,9 @@ class Scorer:
                 is_number = np.arange(misfits.shape[1]) < len(view.numbers)
                 found[Reading.MISFIT] = np.max(misfits * is_number, axis=1)
         if has_classes or not found:
-            blocks = hulls.score(points, problem, resources, nearest_only=True)
+            scores = hulls.score(points, problem, resources, nearest_only=True)
             nearest, done = zip(
-                *((each.nearest, each.converged) for each in blocks), strict=True
+                *((each.nearest, each.converged) for each in scores), strict=True
             )
             found[Reading.DISTANCE] = np.concatenate(nearest)
             converged = converged & np.concatenate(done)
@@ -179,10 +200,13 @@ class Scorer:
         if self.checks is None:
             return np.empty((len(batch), 0))
         strengths = np.empty((len(batch), len(Check)))
-        for part in chunks(*batch.cells.shape, limit=2**18):
+        m, d = batch.cells.shape
+        if sparse.issparse(batch.cells):
+            d = batch.cells.nnz // m + len(self.checks.holes.columns)
+        for part in chunks(m, d, limit=2**18):
             found = self.checks.strengths(batch[part], None if groups is None else groups[part])
             for check, of_cells in found.items():
-                strengths[part, check] = of_cells.max(axis=1)
+                strengths[part, check] = as_dense(of_cells.max(axis=1)).ravel()
         return strengths
 
 
@@ -192,7 +216,7 @@ class AutoScorer(Scorer):
     def __init__(
         self,
         schema: Schema,
-        cells: Array,
+        cells: Matrix,
         classes: Array,
         groups: Array | None,
         problem: Problem,
@@ -202,8 +226,10 @@ class AutoScorer(Scorer):
         self.tally = Tally.of(cells, table, groups)
         sample = self.sample()
         self.vectors = are_vectors(schema, sample)
-        self.checks = Checks(schema, cells, table, self.tally, self.ranges)
         self.makers = choose_views(schema, vectors=self.vectors)
+        if Ranked in self.makers:  # Nothing is sparse once it is whitened.
+            self.cells, sample = densified(cells, "X"), as_dense(sample)
+        self.checks = Checks(schema, self.cells, table, self.tally, self.ranges)
         self.spaces = [self._space(make, sample) for make in self.makers]
 
     def yardsticks(self, evidence: Evidence) -> Array:
@@ -217,13 +243,13 @@ class AutoScorer(Scorer):
     def scores(self, gauged: Array) -> Array:
         return -np.logaddexp(0, gauged)
 
-    def _space(self, make: ViewMaker, sample: Array) -> Space:
+    def _space(self, make: ViewMaker, sample: Matrix) -> Space:
         view = make(self.schema, sample)
         if self.vectors and self.classes.any():
             view.readings = (
                 Reading.DISTANCE,
             )  # Classes show the holes, without a second solve.
-        return Space(view, ClassHulls(Hull(Table(view.points(self.cells))), self.classes))
+        return Space(view, ClassHulls(Hull(table_of(view.points(self.cells))), self.classes))
 
     def _unflattering(self, number: int, fold: int, n_folds: int) -> Space:
         # A view fits the rows that it learnt from better than new ones, most of all in a wide,

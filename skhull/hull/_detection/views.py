@@ -11,12 +11,14 @@ from tempfile import TemporaryFile
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtri
 from sklearn.covariance import ledoit_wolf
 
-from ..._engine import chunks
+from ..._engine import Matrix, as_dense, as_sparse, by_column, chunks
 from ..._maps import oversized_map
 from ..._typing import Array
+from .cells import cellwise, gaps_in
 from .schema import Schema
 
 # The commonest levels of a column get an indicator each. The others share none.
@@ -46,7 +48,12 @@ class Scales(NamedTuple):
     are_whole: Array
 
     @classmethod
-    def of(cls, values: Array) -> Self:
+    def of(cls, values: Matrix) -> Self:
+        medians, spreads, are_whole = by_column(cls._of_dense, values)
+        return cls(medians, spreads, are_whole > 0)
+
+    @classmethod
+    def _of_dense(cls, values: Array) -> Self:
         columns = np.arange(values.shape[1])
         ordered = np.sort(np.array(values.T, np.float64, order="C"))  # NaN comes last.
         counts = np.sum(~np.isnan(ordered), axis=1)
@@ -64,9 +71,9 @@ class Scales(NamedTuple):
 class Indicators:
     """A feature for each common level, and for each column's gaps, in a sample of cells."""
 
-    def __init__(self, schema: Schema, sample: Array) -> None:
-        gaps = np.isnan(sample)
-        self.gaps = np.flatnonzero(gaps.any(axis=0))
+    def __init__(self, schema: Schema, sample: Matrix) -> None:
+        gaps = gaps_in(sample)
+        self.gaps = np.flatnonzero(gaps.sum(axis=0))
         columns, codes = list[int](), list[int]()
         for column in schema.levels:
             counts = np.bincount(sample[~gaps[:, column], column].astype(np.intp))
@@ -76,8 +83,9 @@ class Indicators:
         self.columns, self.codes = np.array(columns, np.intp), np.array(codes)
         self.sources = np.concatenate([self.columns, self.gaps])
 
-    def __call__(self, cells: Array) -> Array:
-        return np.hstack([cells[:, self.columns] == self.codes, np.isnan(cells[:, self.gaps])])
+    def __call__(self, cells: Matrix) -> Array:
+        levels, gaps = as_dense(cells[:, self.columns]), as_dense(cells[:, self.gaps])
+        return np.hstack([levels == self.codes, np.isnan(gaps)])
 
 
 class View:
@@ -92,13 +100,13 @@ class View:
     orders_rows = True  # Whether its distance is steady enough to rank the ordinary rows.
     whitening: Array | None = None
 
-    def __init__(self, schema: Schema, sample: Array) -> None:
+    def __init__(self, schema: Schema, sample: Matrix) -> None:
         self.sources = self.numbers = np.arange(sample.shape[1])
 
-    def features(self, cells: Array) -> Array:
+    def features(self, cells: Matrix) -> Matrix:
         return cells.astype(np.float64)
 
-    def points(self, cells: Array) -> Array:
+    def points(self, cells: Matrix) -> Matrix:
         return cells
 
     def misfits(self, residuals: Array) -> Array:
@@ -123,7 +131,9 @@ class View:
 class _Encoded(View):
     readings: tuple[Reading, ...] = (Reading.DISTANCE, Reading.RADIUS)
 
-    def points(self, cells: Array) -> Array:
+    def points(self, cells: Matrix) -> Matrix:
+        if sparse.issparse(cells):
+            return as_sparse(self.features(cells)).astype(np.float32)
         shape = len(cells), len(self.sources)
         if oversized_map(cells) is None:
             points = np.empty(shape, np.float32)
@@ -141,14 +151,16 @@ class _Encoded(View):
 class Direction(_Encoded):
     """Rows of numbers, each scaled to unit length."""
 
-    def __init__(self, schema: Schema, sample: Array) -> None:
+    def __init__(self, schema: Schema, sample: Matrix) -> None:
         self.sources = self.numbers = schema.measures
 
-    def features(self, cells: Array) -> Array:
+    def features(self, cells: Matrix) -> Matrix:
         values = cells[:, self.sources].astype(np.float64)
-        values[np.isnan(values)] = 0
-        values /= np.maximum(np.abs(values).max(axis=1, keepdims=True), np.finfo(float).tiny)
-        return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1)
+        values = cellwise(lambda x, *_: np.where(np.isnan(x), 0, x), values)
+        peaks = np.maximum(as_dense(abs(values).max(axis=1)).ravel(), np.finfo(float).tiny)
+        values = cellwise(lambda x, rows, _: x / peaks[rows], values)
+        lengths = np.maximum(np.sqrt((values * values).sum(axis=1)), 1)
+        return cellwise(lambda x, rows, _: x / lengths[rows], values)
 
 
 class Scaled(_Encoded):
@@ -160,7 +172,7 @@ class Scaled(_Encoded):
     learns = True
     indicator_size = 1.0
 
-    def __init__(self, schema: Schema, sample: Array) -> None:
+    def __init__(self, schema: Schema, sample: Matrix) -> None:
         values = sample[:, schema.measures].astype(np.float64)
         scales = Scales.of(values)
         spreads = self._units(values, scales)
@@ -171,28 +183,31 @@ class Scaled(_Encoded):
         if not len(self.sources):  # A view needs a feature, even if all columns are constant.
             self.indicators.gaps = self.sources = np.zeros(1, np.intp)
 
-    def features(self, cells: Array) -> Array:
-        numbers = self._transform(cells[:, self.numbers].astype(np.float64))
-        numbers[np.isnan(numbers)] = 0
-        return np.hstack([numbers, self.indicator_size * self.indicators(cells)])
+    def features(self, cells: Matrix) -> Matrix:
+        numbers = cells[:, self.numbers].astype(np.float64)
+        numbers = cellwise(self._feature, numbers, self.medians != 0)
+        if len(self.sources) == len(self.numbers):
+            return numbers
+        return np.hstack([as_dense(numbers), self.indicator_size * self.indicators(cells)])
 
-    def _units(self, values: Array, scales: Scales) -> Array:
-        """Move a spread towards the standard deviation if that is less, as with clusters."""
-        limits = _TAIL * scales.spreads
-        deviations = np.nan_to_num(np.clip(values - scales.medians, -limits, limits))
-        ratios = np.std(deviations / np.where(limits > 0, scales.spreads, 1), axis=0)
-        return scales.spreads * np.clip(ratios, 0.5, 1)
+    def _units(self, values: Matrix, scales: Scales) -> Array:
+        return by_column(_tightened_spreads, values, scales.medians, scales.spreads)
 
-    def _transform(self, values: Array) -> Array:
+    def _feature(self, values: Array, rows: Array, columns: Array) -> Array:
+        features = self._transform(values, columns)
+        features[np.isnan(features)] = 0
+        return features
+
+    def _transform(self, values: Array, columns: Array) -> Array:
         with np.errstate(over="ignore"):
-            deviations = (values - self.medians) / (_TAIL * self.spreads)
+            deviations = (values - self.medians[columns]) / (_TAIL * self.spreads[columns])
         return _TAIL * np.arcsinh(np.clip(deviations, -1e30, 1e30))
 
 
 class ScaledAlike(Scaled):
     """For columns that share a unit, so that none may have a spread far below the others'."""
 
-    def _units(self, values: Array, scales: Scales) -> Array:
+    def _units(self, values: Matrix, scales: Scales) -> Array:
         return np.maximum(scales.spreads, scales.typical_spread() / 2)
 
 
@@ -207,7 +222,7 @@ class Ranked(Scaled):
     # Whitening would make each of many rare levels count as much as a number.
     indicator_size = 0.2
 
-    def __init__(self, schema: Schema, sample: Array) -> None:
+    def __init__(self, schema: Schema, sample: Matrix) -> None:
         super().__init__(schema, sample)
         self.knots = []
         for values in sample[:, self.numbers].T.astype(np.float64):
@@ -222,12 +237,13 @@ class Ranked(Scaled):
             variances, axes = np.linalg.eigh(ledoit_wolf(features)[0])
             self.whitening = axes / np.sqrt(variances + _RIDGE) @ axes.T
 
-    def features(self, cells: Array) -> Array:
+    def features(self, cells: Matrix) -> Matrix:
         return super().features(cells) - self.centre
 
-    def _transform(self, values: Array) -> Array:
+    def _transform(self, values: Array, columns: Array) -> Array:
         # Beyond the range there are no ranks, so the scaled value takes over.
-        ranks = super()._transform(values) - super()._transform(np.clip(values, *self.box))
+        scaled = super()._transform
+        ranks = scaled(values, columns) - scaled(np.clip(values, *self.box), columns)
         for column, knots in enumerate(self.knots):
             ranks[:, column] += np.interp(values[:, column], *knots)
         return ranks
@@ -236,12 +252,20 @@ class Ranked(Scaled):
 ViewMaker = Callable[[Schema, Array], View]
 
 
+def _tightened_spreads(values: Array, medians: Array, spreads: Array) -> Array:
+    """Move a spread towards the standard deviation if that is less, as with clusters."""
+    limits = _TAIL * spreads
+    deviations = np.nan_to_num(np.clip(values - medians, -limits, limits))
+    ratios = np.std(deviations / np.where(limits > 0, spreads, 1), axis=0)
+    return spreads * np.clip(ratios, 0.5, 1)
+
+
 def _on_grid(points: Array) -> Array:
     """Round off a product's last bits. They depend on the batch, and could break ties."""
     return np.rint(points / _GRID) * _GRID
 
 
-def are_vectors(schema: Schema, sample: Array) -> bool:
+def are_vectors(schema: Schema, sample: Matrix) -> bool:
     """Tell whether rows are many numbers in one unit, such as pixels, embeddings or counts."""
     if len(schema.measures) < _FEWEST_VECTOR_COLUMNS or any(schema.levels.values()):
         return False

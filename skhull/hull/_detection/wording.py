@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ..._engine import by_column
+from ..._typing import Array
 from .blame import Blame, Finding
 from .checks import Check
 from .columns import EPOCH, SECOND, Kind, spelling
 from .schema import INFINITE, Batch
 from .score import Scorer
-from .views import Scales
 
 _MOST_CLAUSES = 3
 _LONGEST_LEVEL = 60
@@ -23,11 +24,9 @@ class Wording:
 
     def __init__(self, scorer: Scorer, batch: Batch, names: list[Any]) -> None:
         self.schema, self.batch, self.names = scorer.schema, batch, names
-        sample = scorer.sample()
-        self.scales = Scales.of(sample)
-        are_recent = np.all(~((sample < 1500) | (sample > 2300)), axis=0)
+        self.scales = scorer.scales
+        are_recent, self.are_days = by_column(_are_recent_and_days, scorer.sample()) > 0
         self.are_years = self.scales.are_whole & are_recent
-        self.are_days = np.sum(sample.astype(np.float64) % _DAY > 0, axis=0) == 0
 
     def name(self, column: int) -> str:
         name = self.names[column]
@@ -184,8 +183,8 @@ class Reasons:
         ranges = self.blame.scorer.ranges
         if column not in ranges.columns:
             return -np.inf, np.inf
-        position = np.searchsorted(ranges.columns, column)
-        low, high = (each.ravel()[position] for each in ranges.bounds(self._groups(row)))
+        place = np.searchsorted(ranges.columns, [column])
+        (low,), (high,) = ranges.bounds(place, self._groups(row))
         return (low, high) if low <= high else (-np.inf, np.inf)
 
     def _groups(self, row: int) -> Any:
@@ -216,6 +215,11 @@ def listed(names: list[str], most: int = 4) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more columns"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _are_recent_and_days(sample: Array) -> tuple[Array, Array]:
+    are_recent = np.all(~((sample < 1500) | (sample > 2300)), axis=0)
+    return are_recent, np.sum(sample.astype(np.float64) % _DAY > 0, axis=0) == 0
 
 
 def _is_year(value: float) -> bool:
