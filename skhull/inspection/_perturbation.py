@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._engine import chunks
+from .._engine import as_dense, chunks
 from .._typing import Array, Data
 from .._validation import check_rows
 from ..hull import ConvexHullProjector, HullDistanceClassifier, HullProjection
@@ -136,7 +136,7 @@ class PerturbationDisplay(BaseDisplay):
                 "columns. Pass a few, such as X[:1]."
             )
         features = chain.transform(X)
-        queries = check_rows(model, features, reset=False)
+        queries = as_dense(check_rows(model, features, reset=False))
         titles, results, members = zip(*_hulls(model, features, queries), strict=True)
         to_rows = _distances_to_rows(queries, model.rows_)
         to_members = np.stack([np.where(each, to_rows, np.inf) for each in members], axis=1)
@@ -147,8 +147,10 @@ class PerturbationDisplay(BaseDisplay):
 
         return cls(
             images=as_images(queries.repeat(n_hulls, axis=0)),
-            projections=as_images(np.stack([each.points for each in results], axis=1)),
-            neighbors=as_images(model.rows_[to_members.argmin(axis=2)]),
+            projections=as_images(
+                np.stack([as_dense(each.points) for each in results], axis=1)
+            ),
+            neighbors=as_images(as_dense(model.rows_[to_members.argmin(axis=2).ravel()])),
             distances=np.column_stack([each.distances for each in results]).ravel(),
             neighbor_distances=to_members.min(axis=2).ravel(),
             titles=list(titles) * n_queries,
@@ -199,4 +201,4 @@ def _hulls(model: Any, features: Data, queries: Array) -> list[tuple[str, HullPr
 
 def _distances_to_rows(queries: Array, rows: Array) -> Array:
     """Work in blocks, since cdist widens its input to float64."""
-    return np.hstack([cdist(queries, rows[part]) for part in chunks(*rows.shape)])
+    return np.hstack([cdist(queries, as_dense(rows[part])) for part in chunks(*rows.shape)])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._engine import as_dense
 from .._options import check_integer
 from .._typing import Array, Data
 from .._validation import check_rows
@@ -128,15 +129,15 @@ class SupportDisplay(BaseDisplay):
         form, model = ImageFormat.of(chain, X, image_shape), chain.last
         if shape_of(X)[0] != 1:
             raise ValueError(f"X must hold one query, such as X[:1]; got {shape_of(X)[0]}.")
-        if X_train is not None and shape_of(X_train)[0] != len(model.rows_):
-            raise ValueError(f"X_train must hold the {len(model.rows_)} samples seen in fit.")
+        if X_train is not None and shape_of(X_train)[0] != (n := model.rows_.shape[0]):
+            raise ValueError(f"X_train must hold the {n} samples seen in fit.")
         features = chain.transform(X)
         result = model.project(features)
         order = np.argsort(-result.weights.data, kind="stable")
         weights, indices = result.weights.data[order], result.weights.indices[order]
         if X_train is None:
             query = check_rows(model, features, reset=False)
-            rows = np.vstack([query, result.points, model.rows_[indices]])
+            rows = np.vstack(list(map(as_dense, (query, result.points, model.rows_[indices]))))
             rows = rows.reshape(-1, *model.sample_shape_)
             images = form.fold(chain.inverse_transform(rows, "Pass X_train."))
             image, projection, supports = images[0], images[1], images[2:]
