@@ -1,5 +1,7 @@
 """Answers and checks that share no code with skhull."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog, nnls
@@ -40,6 +42,18 @@ def assert_convex(weights, X):
     for support in np.split(weights.indices, weights.indptr[1:-1]):
         if len(support) > X.shape[1] + 1:
             assert len(np.unique(X[support] + 0.0, axis=0)) <= X.shape[1] + 1
+
+
+def with_dense_parts(result):
+    """Give a result for sparse rows in the form that dense rows would have given."""
+    if hasattr(result, "points"):
+        return replace(
+            result, points=result.points.toarray(), residuals=result.residuals.toarray()
+        )
+    assert result.normals[np.flatnonzero(result.inside)].nnz == 0
+    return replace(
+        result, normals=np.where(result.inside[:, None], np.nan, result.normals.toarray())
+    )
 
 
 def assert_certified(result, X, Q):

@@ -32,6 +32,11 @@ ROUTES = {
 }
 
 
+def staying_sparse():
+    """Give a context in which sparse rows are never made dense, however few or full."""
+    return patch("skhull._engine.sparse.table.is_faster_dense", return_value=False)
+
+
 def taking(route):
     """Give a context in which all estimators price by this route."""
     return patch.object(import_module("skhull._engine.solve"), "choose_pricer", ROUTES[route])
