@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from hard_cases import cases
 from numpy.testing import assert_array_equal
-from oracles import assert_proved, assert_solves
-from routes import ROUTES, taking
+from oracles import assert_proved, assert_solves, with_dense_parts
+from routes import ROUTES, staying_sparse, taking
+from scipy import sparse
 
 from skhull import ConvexHullProjector, HullMembership
 
@@ -25,6 +26,17 @@ def test_projection(seed):
 def test_routes_that_only_large_problems_would_take(case, route):
     with taking(route):
         assert_solves(case, ConvexHullProjector().fit(case.X).project(case.Q))
+
+
+@every_family
+def test_sparse_route(case):
+    X, Q = sparse.csr_array(case.X), sparse.csr_array(case.Q)
+    with staying_sparse():
+        projector, membership = ConvexHullProjector().fit(X), HullMembership().fit(X)
+    assert_solves(case, with_dense_parts(projector.project(Q)))
+    separation = with_dense_parts(membership.separate(Q))
+    assert_proved(separation, case.X, case.Q)
+    assert_array_equal(separation.inside, HullMembership().fit(case.X).contains(case.Q))
 
 
 @every_family

@@ -96,7 +96,10 @@ def test_one_hot_pipeline():
         ([1, 2], "2D array"),
         (pd.DataFrame({0: [1], 1: ["north"]}), "north"),
         (np.ma.masked_equal([[0, 1]], 1), "masked"),
-        (sparse.eye_array(10**5), "dense|features"),
+        (sparse.csr_array([[0, np.nan]]), "Column 1 of X contains NaN"),
+        (sparse.coo_array(([1e308, 1e308], ([0, 0], [1, 1]))), "infinity"),
+        (sparse.csr_array((0, 2)), "0 sample"),
+        (sparse.csr_array([[1j, 0]]), "Complex"),
     ],
 )
 def test_bad_data(estimator, bad, message):
@@ -104,6 +107,11 @@ def test_bad_data(estimator, bad, message):
         answer(estimator, bad, np.eye(2))
     with pytest.raises(ValueError, match=message):
         answer(estimator, np.eye(2), bad)
+
+
+def test_sparse_rows_too_large_for_an_estimator_that_makes_them_dense():
+    with pytest.raises(ValueError, match="must be made dense"):
+        answer(SimplicialRegressor, sparse.eye_array(10**5), np.eye(2))
 
 
 def test_values_that_would_overflow():

@@ -12,8 +12,8 @@ import pytest
 import torch
 from messy_data import FAMILIES, N_EACH, draw
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_certified, assert_proved, spread
-from routes import ROUTES, taking
+from oracles import assert_certified, assert_proved, spread, with_dense_parts
+from routes import ROUTES, staying_sparse, taking
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 
@@ -116,6 +116,29 @@ def test_detector(case):
     assert_one_answer(model, methods, case, routes=["tree", "device"])
     report = model.fit(case.X).report(case.Q)
     assert_array_equal(report["inside"], skhull.HullMembership().fit(case.X).contains(case.Q))
+
+
+def test_sparse_route(case):
+    """Weights that tie to within rounding need only be the same on this route."""
+    X, Q = (sparse.csr_array(x, dtype=np.result_type(x, "f4")) for x in (case.X, case.Q))
+    dense_X, dense_Q, order = X.toarray(), Q.toarray(), np.arange(len(case.X))[::-1]
+    classifier = skhull.HullDistanceClassifier(n_neighbors=8, locality=0.1)
+    with staying_sparse():
+        proofs = with_dense_parts(skhull.HullMembership().fit(X).separate(Q))
+        result = with_dense_parts(skhull.ConvexHullProjector().fit(X).project(Q))
+        shuffled = skhull.ConvexHullProjector().fit(X[order]).project(Q[::-2])
+        by_class = clone(classifier).fit(X, case.labels).transform(Q)
+    assert_proved(proofs, dense_X, dense_Q)
+    assert_certified(result, dense_X, dense_Q)
+    assert_array_equal(shuffled.weights.toarray()[:, order], result.weights.toarray()[::-2])
+
+    assert_array_equal(proofs.inside, skhull.HullMembership().fit(dense_X).contains(dense_Q))
+    for found, model in (
+        (result.distances[:, None], skhull.ConvexHullProjector()),
+        (by_class, classifier),
+    ):
+        expected = model.fit(dense_X, case.labels).transform(dense_Q)
+        assert_allclose(found, expected, 1e-9, 1e-11 * spread(case.X))
 
 
 @pytest.mark.parametrize(

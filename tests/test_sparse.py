@@ -1,0 +1,357 @@
+"""Sparse rows stay sparse, and give the answers of their dense form."""
+
+import pickle
+import signal
+import tracemalloc
+from fractions import Fraction
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import assert_certified, highs_weights, nnls_distances, with_dense_parts
+from routes import staying_sparse
+from scipy import sparse
+from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
+
+from skhull import (
+    ConvexHullProjector,
+    HullDistanceClassifier,
+    HullMembership,
+    HullOutlierDetector,
+    PerturbationDisplay,
+    SupportDisplay,
+)
+from skhull._engine import Hull, SparseTable, Table, table_of, tuning
+from skhull._engine.sparse.edges import Frame, price
+from skhull._engine.sparse.search import Search
+
+
+@pytest.fixture
+def sparse_route():
+    with staying_sparse():
+        yield
+
+
+def counts(n, d, length=8, seed=0):
+    """Count the terms of documents that are drawn by Zipf's law."""
+    rng, shares = np.random.default_rng(seed), 1 / np.arange(1, d + 1)
+    terms = rng.choice(d, n * length, p=shares / shares.sum())
+    return sparse.csr_array(
+        (np.ones(n * length), (np.arange(n * length) // length, terms)), (n, d)
+    )
+
+
+def texts(n, d):
+    """Give rows with a copy and an empty one, and new, empty, old and mixed queries."""
+    rows = normalize(counts(n + 8, d)).toarray()
+    X = np.vstack([rows[:n], rows[:1], np.zeros(d)])
+    return X, np.vstack([rows[n:], np.zeros(d), X[:2], X[2:5].mean(axis=0)])
+
+
+KINDS = {
+    "unit length": lambda X: X,
+    "no empty row": lambda X: X[X.any(axis=1)],
+    "flags": lambda X: X > 0,
+    "counts": lambda X: np.rint(3 * X).astype(int),
+    "signed float32": lambda X: (X * np.sin(np.arange(X.shape[1]) * X)).astype(np.float32),
+    "beside a date": lambda X: np.c_[X, 1.7e9 + X[:, 0]],
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_table_tells_what_the_dense_one_does(kind):
+    X = KINDS[kind](texts(150, 300)[0]).astype(float)
+    found, expected = SparseTable(sparse.csr_array(X)), Table(X)
+    for name in ("hashes", "box", "representatives", "columns"):
+        assert_array_equal(getattr(found, name), getattr(expected, name))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_projection(kind, sparse_route):
+    X, Q = texts(150, 300)
+    X, Q = KINDS[kind](X), KINDS[kind if kind != "no empty row" else "unit length"](Q)
+    result = ConvexHullProjector().fit(sparse.csr_array(X)).project(sparse.csr_array(Q))
+    assert_certified(with_dense_parts(result), X, Q)
+    assert_allclose(result.distances, nnls_distances(X, Q), atol=1e-9)
+    expected = ConvexHullProjector().fit(X).project(Q)
+    assert_allclose(result.weights.toarray(), expected.weights.toarray(), atol=1e-8)
+
+
+def test_weights_are_the_most_local_of_those_that_cancel(rng, sparse_route):
+    X = np.kron(np.diag(rng.uniform(1, 2, 30)), [[1], [-1]]) + np.eye(30)[0]
+    X = np.vstack([X, 9 * np.eye(30)[0]])
+    query = 1.01 * np.eye(30)[:1]
+    weights = ConvexHullProjector().fit(sparse.csr_array(X)).project(query).weights
+    assert_allclose(weights.toarray()[0], highs_weights(X, query[0]), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_apart", [0, tuning.MOST_SETTLED_ROWS])
+def test_weights_are_the_most_local_on_a_face(n_apart, rng, sparse_route):
+    """Some rows share a plane, and each of the others has a column of its own."""
+    X = sparse.block_diag([np.c_[rng.random((40, 2)), np.ones(40)], np.eye(n_apart)]).toarray()
+    X = np.c_[X, np.ones(len(X))]
+    point = X[np.r_[:3, 40 : len(X)]].mean(axis=0)
+    query = point + np.eye(len(point))[-1:]
+    result = ConvexHullProjector().fit(sparse.csr_array(X)).project(query)
+    assert_certified(result, X, query)
+    assert_allclose(result.weights.toarray()[0], highs_weights(X, point), atol=1e-10)
+
+
+def test_a_pass_bounds_the_exact_violations(rng):
+    X = (
+        rng.normal(size=(40, 30))
+        * 10.0 ** rng.integers(-9, 9, 30)
+        * (rng.random((40, 30)) < 0.5)
+    )
+    hull, direction = Hull(SparseTable(sparse.csr_array(X))), rng.normal(size=30)
+    frame = Frame(hull)
+    lows, highs = price(frame.edges, np.arange(40), direction, 0.3)
+    for low, high, edge in zip(lows, highs, X[frame.rows] / hull.unit, strict=True):
+        terms = zip(map(Fraction, edge), map(Fraction, direction), strict=True)
+        assert (
+            Fraction(low)
+            < sum(e * (v - Fraction(0.3) * e / 2) for e, v in terms)
+            < Fraction(high)
+        )
+    assert np.all(highs - lows < 1e-13)
+
+
+def test_usual_queries_need_no_dense_solve():
+    X = normalize(counts(2020, 3000, length=20))
+    with patch.object(Search, "_solve_densely", side_effect=AssertionError):
+        assert ConvexHullProjector().fit(X[20:]).project(X[:20]).converged.all()
+
+
+def test_a_support_too_large_for_a_gram_matrix(rng):
+    lengths = rng.uniform(1, 3, tuning.MOST_GRAM_ROWS + 1000)
+    projector = ConvexHullProjector().fit(sparse.diags_array(lengths))
+    result = projector.project(sparse.csr_array((1, len(lengths))))
+    assert result.converged.all()
+    assert_allclose(result.distances, np.sum(lengths**-2) ** -0.5, rtol=1e-12)
+    assert_allclose(result.weights.toarray()[0], lengths**-2 / np.sum(lengths**-2), rtol=1e-7)
+
+
+def untidy(X):
+    """Store each value as two halves, in falling order, and then a 0."""
+    rows, columns = np.nonzero(X)
+    entries = [
+        [(k, X[i, k] / 2) for k in columns[rows == i][::-1]] * 2 + [(0, 0)]
+        for i in range(len(X))
+    ]
+    indices, data = zip(*(entry for row in entries for entry in row), strict=True)
+    return sparse.csr_matrix((data, indices, np.cumsum([0, *map(len, entries)])), X.shape)
+
+
+FORMATS = "csc_matrix", "coo_array", "lil_array", "dok_array", "bsr_array", "dia_array"
+
+
+@pytest.mark.parametrize("form", [untidy, *(getattr(sparse, name) for name in FORMATS)])
+def test_formats(form, sparse_route):
+    X, Q = texts(30, 40)
+    projector = ConvexHullProjector().fit(form(X))
+    assert isinstance(projector.rows_, sparse.csr_array)
+    assert projector.rows_.nnz == np.count_nonzero(X)
+    assert_allclose(projector.transform(form(Q))[:, 0], nnls_distances(X, Q), atol=1e-12)
+
+
+def test_the_users_matrix_is_neither_changed_nor_shared():
+    X, _ = texts(30, 40)
+    matrix = untidy(X)
+    projector = ConvexHullProjector().fit(matrix)
+    assert_array_equal(matrix.indices, untidy(X).indices)
+    matrix = sparse.csr_array(X)
+    projector.fit(matrix)
+    matrix.data[:] = 7
+    assert_array_equal(projector.rows_.toarray(), X)
+
+
+@pytest.mark.parametrize("is_faster_dense", [False, True])
+@pytest.mark.parametrize("rows", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("queries", [np.asarray, sparse.csr_array])
+def test_results_are_sparse_if_rows_and_queries_are(rows, queries, is_faster_dense):
+    X, Q = texts(40, 60)
+    y, expected = np.arange(len(X)) % 3, ConvexHullProjector().fit(X).project(Q)
+    with patch("skhull._engine.sparse.table.is_faster_dense", return_value=is_faster_dense):
+        projector = ConvexHullProjector(output=("distance", "residual")).fit(rows(X))
+        projector = pickle.loads(pickle.dumps(projector))
+        proofs = HullMembership().fit(rows(X)).separate(queries(Q))
+        classifier = HullDistanceClassifier().fit(rows(X), y)
+    result, features = projector.project(queries(Q)), projector.transform(queries(Q))
+    kind = sparse.csr_array if rows is queries is sparse.csr_array else np.ndarray
+    for each in result.points, result.residuals, features, proofs.normals:
+        assert isinstance(each, kind)
+    assert isinstance(classifier.project(queries(Q))[0].points, kind)
+    assert sparse.issparse(projector.rows_) == (rows is sparse.csr_array)
+    assert abs(result.points - expected.points).max() < 1e-12
+    assert abs(features - np.c_[expected.distances, expected.residuals]).max() < 1e-12
+    assert_array_equal(proofs.inside, expected.distances == 0)
+    assert_array_equal(
+        classifier.predict(queries(Q)), HullDistanceClassifier().fit(X, y).predict(Q)
+    )
+
+
+def test_the_route_follows_size_and_density(rng):
+    assert isinstance(table_of(counts(50, 300)), Table)
+    assert isinstance(table_of(counts(1000, 3000)), SparseTable)
+    full = sparse.csr_array(rng.random((1000, 600)).round())
+    assert isinstance(table_of(full), Table)
+    with config_context(working_memory=1):
+        assert isinstance(table_of(full), SparseTable)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ConvexHullProjector(output=("weights", "projection")),
+        ConvexHullProjector(output="residual", leave_one_out=False),
+        HullDistanceClassifier(n_neighbors=5),
+    ],
+    ids=repr,
+)
+def test_leaving_out(model, sparse_route):
+    X, _ = texts(40, 60)
+    y, groups = np.arange(len(X)) % 3, np.arange(len(X)) // 4 if model.leave_one_out else None
+    found = model.fit_transform(sparse.csr_array(X), y, groups)
+    assert abs(found - model.fit_transform(X, y, groups)).max() < 1e-9
+
+
+def test_score_and_reference_solvers(sparse_route):
+    X, Q = np.split(texts(60, 40)[0], [40])
+    found = ConvexHullProjector().fit(sparse.csr_array(X)).score(sparse.csr_array(Q))
+    assert_allclose(found, ConvexHullProjector().fit(X).score(Q), rtol=1e-9)
+    projector = ConvexHullProjector(solver="gradient_projection").fit(sparse.csr_array(X))
+    found = projector.transform(sparse.csr_array(Q[:3]))
+    assert_allclose(found[:, 0], nnls_distances(X, Q[:3]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("limit", [{"max_steps": 1}, {"working_memory": 0.001}], ids=str)
+def test_a_solve_that_is_cut_short_says_so(limit, sparse_route):
+    X, _ = texts(200, 100)
+    projector = ConvexHullProjector(max_steps=limit.get("max_steps")).fit(sparse.csr_array(X))
+    with (
+        config_context(working_memory=limit.get("working_memory")),
+        pytest.warns(ConvergenceWarning),
+    ):
+        result = projector.project(X.mean(axis=0, keepdims=True))
+    assert not result.converged.any()
+    assert result.lower_bounds == 0 < result.distances
+
+
+def test_queries_that_would_overflow(sparse_route):
+    with pytest.raises(ValueError, match="overflow"):
+        ConvexHullProjector().fit(sparse.eye_array(2)).transform(sparse.csr_array([[1e200, 0]]))
+
+
+def test_displays_draw_sparse_images(pyplot):
+    X, Q = texts(30, 16)
+    for display, shown in (SupportDisplay, "projection"), (PerturbationDisplay, "projections"):
+        found, expected = (
+            display.from_estimator(
+                ConvexHullProjector().fit(form(X)), form(Q[:1]), image_shape=(4, 4)
+            )
+            for form in (sparse.csr_array, np.asarray)
+        )
+        assert_allclose(getattr(found, shown), getattr(expected, shown), atol=1e-12)
+
+
+def test_progress(capsys, sparse_route):
+    X, Q = map(sparse.csr_array, texts(30, 40))
+    ConvexHullProjector(verbose=True).fit(X).transform(Q)
+    HullMembership(verbose=True).fit(X).contains(Q)
+    bars = capsys.readouterr().err.splitlines()
+    for name in "ConvexHullProjector", "HullMembership":
+        assert "12/12" in [bar for bar in bars if name in bar][-1]
+
+
+def test_ctrl_c(interruptible):
+    X, passes, make_pass = normalize(counts(3000, 3000)), [], Search._price
+
+    def counted(*arguments):
+        passes.append(None)
+        if len(passes) == 10:
+            signal.raise_signal(signal.SIGINT)
+        return make_pass(*arguments)
+
+    with patch.object(Search, "_price", counted), pytest.raises(KeyboardInterrupt):
+        ConvexHullProjector(n_jobs=1).fit(X).project()
+    assert len(passes) < 3000
+
+
+DETECTED = {
+    "text": lambda X: X,
+    "counts": lambda X: np.rint(3 * X),
+    "offset": lambda X: np.c_[X, 5 + X[:, 0], X[:, 1] > 0],
+    "table": lambda X: X * 10.0 ** (np.arange(X.shape[1]) % 5),
+    "narrow table": lambda X: X[:, :12],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [(kind, {}) for kind in DETECTED] + [("text", {"metric": "euclidean", "per_class": True})],
+)
+def test_detector(kind, options, sparse_route):
+    X, Q = map(DETECTED[kind], texts(70, 520))
+    Q[0, 3], Q[1, :9], Q[2, -1] = 40, 1, np.nan if not options else -3
+    y, groups = np.arange(len(X)) % 2, np.arange(len(X)) // 3
+    detectors = [
+        HullOutlierDetector(n_neighbors=8, false_alarm_rate=0.1, **options).fit(
+            form(X), y, groups
+        )
+        for form in (sparse.csr_array, np.asarray)
+    ]
+    found, expected = detectors
+    assert sparse.issparse(found.rows_)
+    assert_allclose(found.calibration_scores_, expected.calibration_scores_, rtol=1e-7)
+    report = expected.report(Q)
+    assert report["flagged"].any()
+    assert_allclose(expected.p_values(sparse.csr_array(Q)), report["p_value"])
+    assert_allclose(found.p_values(Q), report["p_value"])
+    columns = report.columns.drop(["support", "weights"])  # Equal weights come in any order.
+    pd.testing.assert_frame_equal(found.report(sparse.csr_array(Q))[columns], report[columns])
+
+
+def test_terms_that_training_lacks_raise_no_false_alarms():
+    """Nearly every document has one, in a vocabulary that was not learnt from the rows."""
+    X = normalize(counts(400, 5000))
+    assert np.mean(HullOutlierDetector().fit(X[:100]).predict(X[100:]) < 0) < 0.1
+
+
+def test_detector_on_its_own_rows_and_in_an_audit(sparse_route):
+    X, Q = texts(40, 50)
+    X[0, 3] = Q[0, 3] = 40
+    forms = sparse.csr_array, np.asarray
+    found, expected = (HullOutlierDetector(n_neighbors=8).fit(form(X)) for form in forms)
+    columns = ["flagged", "reason", "distance", "p_value", "out_of_range"]
+    pd.testing.assert_frame_equal(found.report()[columns], expected.report()[columns])
+    assert found.audit(sparse.csr_array(Q)).to_html() == expected.audit(Q).to_html()
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (ConvexHullProjector(), "project"),
+        (HullMembership(), "separate"),
+        (HullDistanceClassifier(), "predict"),
+        (HullOutlierDetector(), "report"),
+    ],
+    ids=str,
+)
+def test_memory(model, method):
+    X = normalize(counts(400, 50_000))  # Either half would take 80 MB if it were dense.
+    y = np.arange(200) % 2
+
+    def work(n):
+        getattr(model.fit(X[:n], y[:n]), method)(X[-n:])
+
+    with config_context(working_memory=16):
+        work(30)  # Compiling takes memory too.
+        tracemalloc.start()
+        work(200)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 40e6
