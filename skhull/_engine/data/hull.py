@@ -88,6 +88,7 @@ class Hull:
         """Give the hull of some rows of the table, in the same metric."""
         part = Hull(self.table, members, self.factors)
         part._whole = self.whole
+        part.scale = self.scale  # One copy for all classes, as there may be a million columns.
         return part
 
     def rescaled(self, factors: Array) -> "Hull":
