@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from .._containers import read_array
+from .._engine import Groups, Hull, Matrix, Solution, as_dense, as_sparse, chunks
 from .._options import check_integer
 from .._typing import Array, Data
-from .._engine import Groups, Hull, Matrix, Solution, as_dense, as_sparse, chunks
 
 
 @dataclass(frozen=True, eq=False)

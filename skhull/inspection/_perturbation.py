@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._engine import chunks
+from .._engine import as_dense, chunks
 from .._typing import Array, Data
 from .._validation import check_rows
 from ..hull import ConvexHullProjector, HullDistanceClassifier, HullProjection
 from ._base import BaseDisplay, Chain, number
 from ._images import ImageFormat, Sheet
-from ._samples import count, dense
+from ._samples import count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -141,7 +141,7 @@ class PerturbationDisplay(BaseDisplay):
                 "columns. Pass a few, such as X[:1]."
             )
         features = chain.transform(X)
-        queries = dense(check_rows(model, features, reset=False))
+        queries = as_dense(check_rows(model, features, reset=False))
         titles, results, members = zip(*_hulls(model, features, queries), strict=True)
         to_rows = _distances_to_rows(queries, model.rows_)
         to_members = np.stack([np.where(each, to_rows, np.inf) for each in members], axis=1)
@@ -152,8 +152,10 @@ class PerturbationDisplay(BaseDisplay):
 
         return cls(
             images=as_images(queries.repeat(n_hulls, axis=0)),
-            projections=as_images(np.stack([dense(each.points) for each in results], axis=1)),
-            neighbors=as_images(dense(model.rows_[to_members.argmin(axis=2).ravel()])),
+            projections=as_images(
+                np.stack([as_dense(each.points) for each in results], axis=1)
+            ),
+            neighbors=as_images(as_dense(model.rows_[to_members.argmin(axis=2).ravel()])),
             distances=np.column_stack([each.distances for each in results]).ravel(),
             neighbor_distances=to_members.min(axis=2).ravel(),
             titles=list(titles) * n_queries,
@@ -209,4 +211,4 @@ def _hulls(model: Any, features: Data, queries: Array) -> list[tuple[str, HullPr
 
 def _distances_to_rows(queries: Array, rows: Array) -> Array:
     """Work in blocks, since cdist widens its input to float64."""
-    return np.hstack([cdist(queries, dense(rows[part])) for part in chunks(*rows.shape)])
+    return np.hstack([cdist(queries, as_dense(rows[part])) for part in chunks(*rows.shape)])

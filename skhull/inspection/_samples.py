@@ -26,10 +26,6 @@ def take(X: Data, rows: Array) -> Data:
     return [X[row] for row in rows] if isinstance(X, list | tuple) else X[rows]
 
 
-def dense(rows: Any) -> Array:
-    return rows.toarray() if sparse.issparse(rows) else rows
-
-
 def as_texts(samples: Data) -> list[str] | None:
     """Give samples as strings, if that is what they are."""
     if (table := as_table(samples)) is not None:

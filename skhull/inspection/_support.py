@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._engine import as_dense
 from .._options import check_integer
 from .._typing import Array, Data
 from .._validation import check_rows
 from ..hull import ConvexHullProjector
 from ._base import BaseDisplay, Chain, number
 from ._images import ImageFormat, Sheet
-from ._samples import as_texts, check_count, count, dense, labels_of, take, written
+from ._samples import as_texts, check_count, count, labels_of, take, written
 from ._texts import draw_table, table_size
 
 if TYPE_CHECKING:
@@ -293,7 +294,7 @@ def _inverted(
     if as_texts(query):
         raise ValueError("Pass X_train, the training texts, to show the support of a text.")
     form = ImageFormat.of(chain, query, image_shape, _FOR_FEATURES)
-    rows = np.vstack(list(map(dense, features))).reshape(-1, *chain.last.sample_shape_)
+    rows = np.vstack(list(map(as_dense, features))).reshape(-1, *chain.last.sample_shape_)
     images = form.fold(chain.inverse_transform(rows, "Pass X_train."))
     return {"image": images[0], "projection": images[1], "supports": images[2:]}
 

@@ -27,7 +27,7 @@ def choose_pricer(hull: Hull, workload: Workload) -> Pricer:
         return TreePricer(hull, workload)
     if not workload.allows_heuristics:
         return ProductPricer(hull, workload)
-    is_large = tuning.FEWEST_BYTE_COLUMNS <= d and n >= tuning.FEWEST_BYTE_ROWS
+    is_large = d >= tuning.FEWEST_BYTE_COLUMNS and n >= tuning.FEWEST_BYTE_ROWS
     uses_bytes = HAS_BYTE_PRODUCT and is_large and d <= MOST_BYTE_COLUMNS
     exact = (IntegerPricer if uses_bytes else ProductPricer)(hull, workload)
     sketch = hull.cached(
