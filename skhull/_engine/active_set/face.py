@@ -384,12 +384,13 @@ def _orthogonalise(vector: Array, basis: Array, parts: Array) -> float:
 def solve_forward(factor: Array, x: Array) -> None:
     """Replace x by R⁻ᵀx."""
     for i in range(len(x)):
-        x[i] = (x[i] - dot(x[:i], factor[i])) / factor[i, i]
+        # Unlike a division, the reciprocal need not wait for the entries before.
+        x[i] = (x[i] - dot(x[:i], factor[i])) * (1 / factor[i, i])
 
 
 @routine
 def solve_backward(factor: Array, x: Array) -> None:
     """Replace x by R⁻¹x."""
     for i in range(len(x) - 1, -1, -1):
-        x[i] /= factor[i, i]
+        x[i] *= 1 / factor[i, i]
         add(x[:i], -x[i], factor[i])
