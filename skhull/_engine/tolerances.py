@@ -73,6 +73,10 @@ SMALLEST_LOCALITY = 2.0**-100  # A smaller penalty counts as none.
 # "A stored Gram matrix". A row is dependent if its pivot is below this share of its length,
 GRAM_PIVOT = 2.0**-22
 GRAM_OPTIMALITY = 8 * EPS  # and may enter if its violation is above this share of the entries.
+LARGEST_GRAM_RADIUS = 2.0**10  # In spreads. With a farther row, no matrix is stored.
+LIGHT_WEIGHT = 2.0**-26  # A smaller weight may be rounding, and is refined.
+THINNEST_REFINED = 2.0**-16  # The least pivot that refinement mends, as a share of the radius.
+CANCELLING_MOMENT = 2.0**-8  # A moment below this share of its terms is summed from the rows.
 
 # "Far rows". A hyperplane is tilted away from edges this many times its face's extent,
 # unless that would turn it by more than the second angle.

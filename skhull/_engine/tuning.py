@@ -20,10 +20,23 @@ LARGE_SIMPLEX = 8  # A walk from a larger support first fetches the query's neig
 SPHERE_OFFSET = 64  # How many edge lengths outside the hull a first sphere is centred.
 
 # Solves on a Gram matrix. `projection`, `shapes`
-FEWEST_LAPACK_ROWS = 32
 SMALLEST_BLOCK_SUPPORT = 24  # From this size on, rows enter and leave in blocks,
 BLOCK_PATIENCE = 3  # until so many exchanges in a row have left no fewer faulty rows.
-UPDATE_SHARE = 16  # A factor is updated if at most one row in so many changes.
+UPDATE_SHARE = 8  # A factor is updated if at most one row in so many changes.
+FEWEST_LAPACK_ROWS = 8  # Fewer are factored one by one.
+
+# The first attempt, on a stored Gram matrix. `projection`, `shapes`
+MOST_GRAM_ROWS, GRAM_ROWS_PER_COLUMN = 1000, 64  # With more, pricing them in float64 loses,
+MOST_THRESHOLD_GRAM_ROWS = 300  # and sooner if column generation could stop early.
+GRAM_ENTRIES_PER_QUERY = 2**11  # Each query repays so much of the matrix,
+QUERIES_PER_CALL = 8  # and the call itself as much as so many queries.
+# More rows repay if the median of a sample of queries has this share of their variance or less,
+DEEP_SAMPLE, DEEP_VARIANCE = 64, 1 / 8
+DEEP_ROWS_PER_COLUMN, DEEP_ROWS_PER_QUERY = 8, 256  # up to so many.
+# A simplex of so few rows starts from its best affine mixture, if so little of it is negative.
+MOST_AFFINE_START_ROWS, MOST_NEGATIVE_WEIGHT = 64, 1.0
+GRAM_TILE_VALUES, GRAM_TILE = 2**13, 256  # A tile fits the cache, or has up to so many queries.
+GRAM_BLOCK = 2**14  # The most queries in a block.
 
 # Reproducible solves. `methods`
 # With more columns than the first, and a sketch, or than the second, most queries are outside
