@@ -76,9 +76,15 @@ def dual_value(direction: Array, target: Array, locality: float) -> tuple[float,
 @routine
 def lower_bound(terms: Record, value: float, violation_bound: float) -> float:
     """Bound the distance from below, given a `dual_value` less its rounding."""
-    if terms.curvature:
+    return dual_bound(value, violation_bound, terms.length, terms.curvature)
+
+
+@routine
+def dual_bound(value: float, violation_bound: float, length: float, curvature: float) -> float:
+    """Give the `lower_bound` of a dual iterate with this |v| and λ."""
+    if curvature:
         return np.sqrt(max(value - 2 * violation_bound, 0.0))
-    return max(value - violation_bound, 0.0) / terms.length
+    return max(value - violation_bound, 0.0) / length
 
 
 def plane_bounds(points: Points, duals: Duals, sets: WorkingSets, scale: Array) -> Array:
@@ -198,8 +204,7 @@ def _judge(
         distance = np.sqrt((1 - locality) * dot(residual, residual) + locality * moment)
 
         if not locality:
-            is_rounding = distance <= max(CERTIFIED_ZERO * max(extent, spread), SHORTEST_LENGTH)
-            if is_rounding and lower_bounds[i] < distance / 2:
+            if is_rounding(distance, lower_bounds[i], extent, spread):
                 distance = 0.0
                 point.residual[:] = 0.0
             elif point.state.is_inside:  # The weights do not bear that out.
@@ -207,26 +212,39 @@ def _judge(
 
         # A lower bound that is too high by more than rounding is no convergence either.
         gap = abs(distance - lower_bounds[i])
-        measures[i].converged = gap <= _allowed_gap(point.state, ruler, distance, standard)
+        size, (relative, absolute) = _size(point.state, ruler, standard), standard.accuracy
+        allowed = allowed_gap(distance, size, len(residual), locality)
+        measures[i].converged = gap <= max(relative * distance, absolute) + allowed
         measures[i].distance, measures[i].radius = distance, np.sqrt(moment)
         lower_bounds[i] = min(lower_bounds[i], distance)
 
 
 @routine
-def _allowed_gap(state: Record, ruler: Ruler, distance: float, standard: _Standard) -> float:
-    """Give how far the bounds of a point that has just been measured may be apart."""
-    error, longest = float64_error(len(ruler.edge)), 1.0
+def _size(state: Record, ruler: Ruler, standard: _Standard) -> float:
+    """Give the length to which the gap of a point that has just been measured is relative."""
+    longest = 1.0
     for k in range(state.size - 1):
         longest = max(longest, ruler.lengths[k])
     # A far row's rounding may keep a finished solve from proving more. It is no excuse for
     # one that was cut short.
     size = standard.spread if state.steps >= standard.max_steps else longest
-    absolute = (ABSOLUTE_GAP + 4 * error) * size
-    if standard.locality:  # Then it is the squares that agree so closely.
-        size = max(size, norm(ruler.target))
-        absolute = (ABSOLUTE_GAP + 4 * error) * size**2 / max(distance, EPS * size)
-    wanted = max(standard.accuracy.relative * distance, standard.accuracy.absolute)
-    return wanted + absolute + (RELATIVE_GAP + 2 * error) * distance
+    return max(size, norm(ruler.target)) if standard.locality else size
+
+
+@routine
+def is_rounding(distance: float, bound: float, extent: float, spread: float) -> bool:
+    """Tell whether a measured distance counts as 0, given its lower bound."""
+    is_short = distance <= max(CERTIFIED_ZERO * max(extent, spread), SHORTEST_LENGTH)
+    return is_short and bound <= distance / 2
+
+
+@routine
+def allowed_gap(distance: float, size: float, d: int, locality: float) -> float:
+    """Give how far apart the bounds may be at working precision, among edges of this size."""
+    error = float64_error(d)
+    if locality:  # Then it is the squares that agree so closely.
+        size *= size / max(distance, EPS * size)
+    return (ABSOLUTE_GAP + 4 * error) * size + (RELATIVE_GAP + 2 * error) * distance
 
 
 class Tolerance:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from threading import Lock
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -118,12 +119,68 @@ class Solution:
                 joined[field.name] = join(values) if order is None else join(values)[order]
         return cls(**joined)
 
+    def amended(self, which: Array, other: Self) -> Self:
+        """Give this solution, with another's answers for some of the queries."""
+        m = len(self.distances)
+        order = np.arange(m)
+        order[which] = m + np.arange(len(which))
+        return self.joined([self, other], order)
+
+
+class Collector:
+    """Joins the solutions of blocks as threads finish them, so that none is held twice."""
+
+    def __init__(self, m: int, n: int) -> None:
+        self._n_rows, self._lock = n, Lock()
+        self._dense: dict[str, Any] = {"residuals": None}
+        self._sizes = np.empty(m, np.int32)
+        self._data, self._indices = np.empty(0), np.empty(0, _index_dtype(n))
+        # Weights are laid end to end, so a block's wait until all earlier ones are there.
+        self._waiting: dict[int, sparse.csr_array] = {}
+        self._n_queries = self._n_weights = 0
+
+    def add(self, part: slice, solution: Solution) -> None:
+        for name, values in vars(solution).items():
+            if isinstance(values, np.ndarray):
+                with self._lock:
+                    if self._dense.get(name) is None:
+                        shape = (len(self._sizes), *values.shape[1:])
+                        self._dense[name] = np.empty(shape, values.dtype)
+                self._dense[name][part] = values
+        self._sizes[part] = np.diff(solution.weights.indptr)
+        with self._lock:
+            self._waiting[part.start] = solution.weights
+            while self._n_queries in self._waiting:
+                self._append(self._waiting.pop(self._n_queries))
+
+    def solution(self) -> Solution:
+        self._resize(self._n_weights)
+        weights = weight_matrix(self._sizes, self._indices, self._data, self._n_rows)
+        return Solution(weights=weights, **self._dense)
+
+    def _append(self, weights: sparse.csr_array) -> None:
+        start, stop = self._n_weights, self._n_weights + weights.nnz
+        self._n_queries, self._n_weights = self._n_queries + weights.shape[0], stop
+        if stop > len(self._data):  # Expect the rest to have a little more each than these.
+            share_left = len(self._sizes) / self._n_queries - 1
+            self._resize(stop + int(stop * share_left * 33 / 32))
+        self._data[start:stop], self._indices[start:stop] = weights.data, weights.indices
+
+    def _resize(self, size: int) -> None:
+        """Resize in place, which for a large array moves no data."""
+        for array in (self._data, self._indices):
+            array.resize(size, refcheck=False)
+
 
 def weight_matrix(sizes: Array, indices: Array, data: Array, n: int) -> sparse.csr_array:
-    """Make a matrix (m, n) of m supports that are laid end to end."""
-    # Much of scikit-learn refuses 64-bit indices.
-    starts = np.zeros(len(sizes) + 1, np.int32 if max(n, len(data)) < 2**31 else np.int64)
+    """Make a matrix (m, n) of m supports that are laid end to end. It takes over the arrays."""
+    starts = np.zeros(len(sizes) + 1, _index_dtype(max(n, len(data))))
     np.cumsum(sizes, out=starts[1:])
-    weights = sparse.csr_array((data, indices.astype(starts.dtype), starts), (len(sizes), n))
+    indices = indices.astype(starts.dtype, copy=False)
+    weights = sparse.csr_array((data, indices, starts), (len(sizes), n))
     weights.sort_indices()
     return weights
+
+
+def _index_dtype(largest: int) -> type[np.signedinteger]:
+    return np.int32 if largest < 2**31 else np.int64  # Much of scikit-learn refuses 64 bits.

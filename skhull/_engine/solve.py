@@ -1,16 +1,21 @@
 """Queries in, certified answers out: blocks of queries are solved in threads, and joined."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from threading import Lock
 
 import numpy as np
 
 from . import reference, tuning
 from .certificate import Accuracy, Claims, certify, certify_only_row
 from .data.hull import Hull
+from .gram.attempt import attempt, bytes_per_query
+from .gram.matrix import Gram, gram_for
 from .loop import ColumnGeneration
 from .pricing.choose import choose_pricer
 from .pricing.protocol import Pricer, Workload
-from .problem import Problem, Resources, Solution
+from .problem import Collector, Problem, Resources, Solution
 from .runtime.batching import blocks
 from .runtime.threads import count_threads, map_in_threads, single_threaded_blas
 from .runtime.vectors import Array
@@ -37,17 +42,31 @@ def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solut
 
     is_brief = m * (n + 4096) * d <= tuning.BRIEF_WORK and min(n, d) <= tuning.BRIEF_SUPPORT
     n_threads = 1 if is_brief else count_threads(resources.n_jobs)
-    job = _Job(_pricer(hull, m, problem, resources, n_threads), Q, problem, resources)
+    make_pricer = partial(_pricer, hull, m, problem, resources, n_threads)
     if isinstance(hull.table, ShardedTable):
         # While one block is solved here, the workers price another.
         n_threads, is_brief = max(n_threads, 2), False
-    parts = _blocks(hull, m, problem, n_threads)
+    job: _Job | _GramJob
+    if (gram := gram_for(hull, Q, problem, resources)) is None:
+        job, parts = _Job(make_pricer(), resources), _blocks(hull, m, problem, n_threads)
+    else:
+        job = _GramJob(hull, gram, cache(make_pricer), resources, n_threads)
+        # Leave as much again for the queries that are handed on.
+        parts = blocks(m, 2 * bytes_per_query(n, d), n_threads, tuning.GRAM_BLOCK)
+
+    collector = Collector(m, len(hull.table))
+
+    def solve_block(part: slice) -> None:
+        collector.add(part, job.solve(Q[part], problem.of_queries(part)))
+
+    def report(part: slice) -> None:
+        resources.progress(part.stop - part.start)
 
     if not is_brief:
-        solutions = map_in_threads(job.solve_block, parts, n_threads, job.report)
-        return Solution.joined(solutions)
+        map_in_threads(solve_block, parts, n_threads, report)
+        return collector.solution()
     with single_threaded_blas():
-        solution = Solution.joined([job.solve_block(part) for part in parts])
+        solution = Solution.joined([job.solve(Q[p], problem.of_queries(p)) for p in parts])
     resources.progress(m)
     return solution
 
@@ -55,12 +74,12 @@ def solve(hull: Hull, Q: Array, problem: Problem, resources: Resources) -> Solut
 def _blocks(hull: Hull, n_queries: int, problem: Problem, n_threads: int) -> list[slice]:
     (n, d), table = hull.table.shape, hull.table
     # Six vectors of float64, and two working sets with room for twice their size.
-    bytes_per_query = 48 * d + 64 * max(problem.n_neighbors or 0, tuning.USUAL_WORKING_SET)
+    bytes_each = 48 * d + 64 * max(problem.n_neighbors or 0, tuning.USUAL_WORKING_SET)
     largest = next(size for width, size in tuning.LARGEST_BLOCKS if d < width)
     if isinstance(table, ShardedTable):  # A block fetches no row twice.
         n_fetched = min(tuning.FETCHED_ROWS, 1 + n * n_threads // min(n_queries, largest))
-        bytes_per_query += n_fetched * d * table.dtype.itemsize
-    return blocks(n_queries, bytes_per_query, n_threads, largest)
+        bytes_each += n_fetched * d * table.dtype.itemsize
+    return blocks(n_queries, bytes_each, n_threads, largest)
 
 
 def _pricer(
@@ -77,14 +96,14 @@ def _pricer(
 
 @dataclass(frozen=True)
 class _Job:
+    """Solves blocks of queries by column generation."""
+
     pricer: Pricer
-    Q: Array
-    problem: Problem
     resources: Resources
 
-    def solve_block(self, part: slice) -> Solution:
-        pricer, problem = self.pricer.for_block(), self.problem.of_queries(part)
-        queries = pricer.hull.as_queries(self.Q[part])
+    def solve(self, Q: Array, problem: Problem) -> Solution:
+        pricer = self.pricer.for_block()
+        queries = pricer.hull.as_queries(Q)
         if problem.solver != "auto":
             claims = reference.claims_of(pricer, queries, problem, self.resources.max_steps)
             return certify(pricer, problem, claims)
@@ -101,12 +120,7 @@ class _Job:
         again = np.flatnonzero(owes_locality)
         problem = replace(problem.of_queries(again), reproducible=True)
         second, _ = self._generate_columns(pricer, queries[again], problem)
-        order = np.arange(len(queries))
-        order[again] = len(queries) + np.arange(len(again))
-        return Solution.joined([solution, second], order)
-
-    def report(self, part: slice) -> None:
-        self.resources.progress(part.stop - part.start)
+        return solution.amended(again, second)
 
     def _generate_columns(
         self, pricer: Pricer, queries: Array, problem: Problem
@@ -119,3 +133,27 @@ class _Job:
         owes_locality, accuracy = progress["owes_locality"], Accuracy(float(problem.tol))
         claims = Claims(points, progress["lower_bound"], owes_locality, accuracy, max_steps)
         return certify(pricer, problem, claims), owes_locality
+
+
+@dataclass(frozen=True)
+class _GramJob:
+    """Tries blocks on a stored Gram matrix, and hands what that does not prove to a `_Job`."""
+
+    hull: Hull
+    gram: Gram
+    get_pricer: Callable[[], Pricer]  # Often none is needed.
+    resources: Resources
+    n_threads: int
+    lock: Lock = field(default_factory=Lock)
+
+    def solve(self, Q: Array, problem: Problem) -> Solution:
+        solution, unproved = attempt(self.hull, self.gram, Q, problem)
+        if not len(unproved):
+            return solution
+        with self.lock:
+            job = _Job(self.get_pricer(), self.resources)
+        solutions = [
+            job.solve(Q[unproved[part]], problem.of_queries(unproved[part]))
+            for part in _blocks(self.hull, len(unproved), problem, self.n_threads)
+        ]
+        return solution.amended(unproved, Solution.joined(solutions))

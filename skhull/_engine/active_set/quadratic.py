@@ -83,7 +83,7 @@ def resume(
     work: Array,
     interrupt: Array,
 ) -> tuple[int, bool]:
-    """`minimise` from a factored support, such as the last solve left. Other rows may change."""
+    """`minimise` from a factored support, as the last solve left it. Other rows may change."""
     _normalise(weights, size)
     may_exchange, entrant = True, -1
     for _ in range(max_steps):
@@ -166,7 +166,7 @@ def _run_minor_cycles(
     """Head for the best point of the affine hull, dropping each row whose weight reaches 0."""
     while size > 1:
         _write_goals(size, 1.0, factor, work)
-        share, leaving = 1.0, np.intp(-1)
+        share, leaving = 1.0, -1
         for i in range(size):
             if not work[_GOALS, i] > 0:
                 reach = weights[i] / (weights[i] - work[_GOALS, i])
@@ -309,7 +309,7 @@ def _exchange(
             support[size] = support[i]
             size += _append(gram, shift, linear, support, size, factor, work)
         return size
-    size = np.intp(0)
+    size = 0
     for i in range(start + n_entering):
         if i >= start or weights[i] > 0:
             support[size], weights[size] = support[i], weights[i]
@@ -329,7 +329,7 @@ def factorise(
     work: Array,
 ) -> int:
     """Factor a support afresh, without its dependent rows. Give how many are left."""
-    rank = np.intp(0)
+    rank = 0
     if FEWEST_LAPACK_ROWS <= size <= len(factor):
         for i in range(size):
             products, row = gram[support[i]], factor[i]
