@@ -1,8 +1,10 @@
 """Every way in which the engine passes over rows, forced on problems of any size."""
 
+from contextlib import contextmanager
 from importlib import import_module
 from unittest.mock import patch
 
+from skhull._engine.gram import matrix
 from skhull._engine.pricing.device import DevicePricer
 from skhull._engine.pricing.integers import IntegerPricer
 from skhull._engine.pricing.products import ProductPricer
@@ -47,9 +49,15 @@ ROUTES = {
     "bytes": IntegerPricer,
     "byte components": on_byte_components,
     "device": on_device,
+    "gram": ScanPricer,  # For the queries that a stored Gram matrix does not prove.
 }
 
 
+@contextmanager
 def taking(route):
     """Give a context in which all estimators price by this route."""
-    return patch.object(import_module("skhull._engine.solve"), "choose_pricer", ROUTES[route])
+    with (
+        patch.object(import_module("skhull._engine.solve"), "choose_pricer", ROUTES[route]),
+        patch.object(matrix, "repays", lambda *_: route == "gram"),
+    ):
+        yield
