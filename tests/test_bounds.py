@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from routes import taking
 
 from skhull._engine import Hull, Problem, Resources, Screen, Table, solve, weight_matrix
 from skhull._engine.certificate import misses
+from skhull._engine.gram.attempt import violation_bound
+from skhull._engine.gram.matrix import gram_of
 from skhull._engine.pricing.augmented import augmented_duals, augmented_rows
 from skhull._engine.pricing.duals import dual_of, neighbour_searches
 from skhull._engine.pricing.scores import score_rows
@@ -28,6 +31,11 @@ def score_one(rows, duals, indices, scores):
 @kernel
 def bound_one(box, scale, duals):
     return box_bound(box, scale, dual_of(duals, 0))
+
+
+@kernel
+def bound_from_centre(highest, length, locality, radius, d):
+    return violation_bound(highest, length, locality, radius, d)
 
 
 def on_a_plane(rng):
@@ -155,6 +163,28 @@ def test_a_box_bounds_every_row_in_it(question):
             assert bound >= scores[rows].max()
 
 
+@pytest.mark.parametrize("make", [on_a_plane, rounding_one_way, in_mixed_units])
+@pytest.mark.parametrize("locality", [0, 1e-9, 0.1])
+def test_products_from_the_centre_bound_every_violation(make, locality, rng):
+    X, v = make(rng)
+    hull = Hull(Table(X))
+    gram, length = gram_of(hull), np.linalg.norm(v)
+    edges = (exact(X[hull.distinct]) - exact(gram.centre)) * exact(hull.scale)
+    violations = edges @ exact(v) - (edges * edges).sum(axis=1) * Fraction(locality) / 2
+    for products in (gram.edges @ v, (gram.edges * v).cumsum(axis=1)[:, -1]):
+        computed = products - locality * gram.squares / 2
+        bounds = [
+            bound_from_centre(x, length, locality * 1.0, gram.radius, len(v)) for x in computed
+        ]
+        assert np.all(exact(bounds) >= violations)
+
+
+@pytest.fixture(params=["scan", "gram"])
+def either_solver(request):
+    with taking(request.param):
+        yield
+
+
 def queries_near(X, v, rng):
     """Give queries from far outside to within rounding of the plane with normal v."""
     feet = rng.dirichlet(np.full(len(X), 0.1), 8) @ X
@@ -162,6 +192,7 @@ def queries_near(X, v, rng):
     return feet + steps * v / np.linalg.norm(v)
 
 
+@pytest.mark.usefixtures("either_solver")
 def test_a_lower_bound_is_the_exact_gap_along_the_residual(strained, rng):
     X, Q = strained[0], queries_near(*strained, rng)
     solution = solve(Hull(Table(X)), Q, Problem(with_residuals=True), Resources())
@@ -177,6 +208,7 @@ def test_a_lower_bound_is_the_exact_gap_along_the_residual(strained, rng):
             assert gap**2 >= claimed**2 * (normal @ normal)
 
 
+@pytest.mark.usefixtures("either_solver")
 @pytest.mark.parametrize("locality", [0, 1e-6, 0.1, 0.999])
 def test_the_bounds_hold_the_exact_objective_of_the_weights(strained, locality, rng):
     X, Q, share = strained[0], queries_near(*strained, rng), Fraction(locality)
@@ -196,6 +228,7 @@ def test_the_bounds_hold_the_exact_objective_of_the_weights(strained, locality, 
         assert abs(solution.distances[i] - float(objective) ** 0.5) <= rounding
 
 
+@pytest.mark.usefixtures("either_solver")
 @pytest.mark.parametrize("d", [2, 30, 300])
 def test_zero_lies_between_rounding_and_a_true_gap(d, rng):
     """Weights of 1/64 mix these rows exactly, so the distances are known exactly."""
