@@ -11,6 +11,9 @@ from .._engine import Groups, Hull, Solution, chunks
 from .._options import check_integer
 from .._typing import Array, Data
 
+# Weights are made dense if one in so many is used, and the rows have at most so many values.
+_DENSE_SHARE, _DENSE_ROWS = 32, 2**22
+
 
 @dataclass(frozen=True, eq=False)
 class HullProjection:
@@ -171,6 +174,14 @@ class HullSeparation:
 
 def nearest_points(solution: Solution, hull: Hull, Q: Array) -> Array:
     """Give ``weights @ X`` without widening all of ``X``; a query inside is its own point."""
+    (m, d), weights = Q.shape, solution.weights
+    if len(hull.table) <= min(_DENSE_ROWS // d, _DENSE_SHARE * weights.nnz // max(m, 1)):
+        points, rows = np.empty((m, d)), hull.table[hull.members].astype(np.float64)
+        for part in chunks(m, d + len(hull.table)):
+            np.matmul(weights[part].toarray()[:, hull.members], rows, out=points[part])
+            is_inside = solution.distances[part] == 0
+            points[part][is_inside] = Q[part][is_inside]
+        return points
     points = np.array(Q[:], np.float64, order="C")
     outside = np.flatnonzero(solution.distances)
     widest = int(np.diff(solution.weights.indptr).max(initial=1))
