@@ -74,7 +74,9 @@ def small_calls() -> Race:
     X, _, Q, _ = datasets.load("mnist", flat=True)
     projector = ConvexHullProjector().fit(X)
     ours = seconds(lambda: [projector.transform(q[None]) for q in Q[:50]]) / 50
-    if spams := peers.spams(X, Q[:16]):
+    with peers.spams_process(X, Q[:16]) as process:
+        spams = peers.spams(process, 16)
+    if spams:
         yield "One query a call, MNIST", "SPAMS, batched", ours, spams[0]
 
     rng = np.random.default_rng(1)

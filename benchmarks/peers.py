@@ -1,6 +1,7 @@
 """Other ways to get the same answers. Each gives its seconds a query, and the answers."""
 
 import multiprocessing
+from multiprocessing.pool import Pool
 from time import perf_counter
 
 import numpy as np
@@ -8,24 +9,59 @@ from scipy import optimize
 
 Timed = tuple[float, np.ndarray]
 
-
-def spams(X: np.ndarray, Q: np.ndarray, *, timeout: float = 60) -> Timed | None:
-    """Run ``decompSimplex`` on all cores, in a process that can be ended if it stalls."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        try:
-            return pool.apply_async(_spams, (X, Q)).get(timeout)
-        except multiprocessing.TimeoutError:
-            return None
+LARGEST_GRAM_BYTES = 4e9
+MOST_SPAMS_QUERIES = 100_000
+_columns: list[np.ndarray] = []  # In the process of SPAMS: the rows and the queries.
 
 
-def _spams(X: np.ndarray, Q: np.ndarray) -> Timed:
+def spams_process(X: np.ndarray, Q: np.ndarray) -> Pool:
+    """Hand the data to a process that can be ended if SPAMS stalls."""
+    return multiprocessing.get_context("spawn").Pool(1, _keep, (X, Q[:MOST_SPAMS_QUERIES]))
+
+
+def spams_modes(X: np.ndarray) -> list[bool]:
+    """Give the values of ``computeXtX`` that are possible: True needs an n x n matrix."""
+    return [False, True] if 8 * len(X) ** 2 <= LARGEST_GRAM_BYTES else [False]
+
+
+def spams(
+    process: Pool, n_queries: int, *, stores_gram: bool = False, timeout: float = 60
+) -> Timed | None:
+    """Time ``decompSimplex`` on all cores, as if on so many queries; None if it stalls.
+
+    As for skhull, the set-up counts once, and is shared among all the queries. Conversion to
+    columns of float64 is not counted.
+    """
+    try:
+        return process.apply_async(_spams, (n_queries, stores_gram)).get(timeout)
+    except multiprocessing.TimeoutError:
+        return None
+
+
+def _keep(X: np.ndarray, Q: np.ndarray) -> None:
+    _columns[:] = (np.asfortranarray(A.T, np.float64) for A in (X, Q))
+
+
+def _spams(n_queries: int, stores_gram: bool) -> Timed:
+    """Solve more queries until they outweigh the set-up, and extend the line to all of them."""
     import spams
 
-    rows, queries = (np.asfortranarray(A.T, np.float64) for A in (X, Q))
-    start = perf_counter()
-    weights = spams.decompSimplex(queries, rows, computeXtX=False, numThreads=-1)
-    elapsed = perf_counter() - start
-    return elapsed / len(Q), np.linalg.norm(Q - weights.T @ rows.T, axis=1)
+    rows, queries = _columns
+
+    def run(count: int) -> tuple[float, object]:
+        some, start = queries[:, :count], perf_counter()
+        weights = spams.decompSimplex(some, rows, computeXtX=stores_gram, numThreads=-1)
+        return perf_counter() - start, weights
+
+    count = fewest = min(multiprocessing.cpu_count(), queries.shape[1] // 2)
+    elapsed = least = run(fewest)[0]
+    while count == fewest or (elapsed < 2 * least + 0.2 and count < queries.shape[1]):
+        count = min(4 * count, queries.shape[1])
+        elapsed, weights = run(count)
+    total = elapsed + (n_queries - count) * (elapsed - least) / (count - fewest)
+    checked = slice(min(count, 1000))
+    residuals = queries[:, checked] - rows @ weights[:, checked]
+    return total / n_queries, np.linalg.norm(residuals, axis=0)
 
 
 def nnls(X: np.ndarray, Q: np.ndarray) -> Timed:
