@@ -11,6 +11,9 @@ from .._engine import Groups, Hull, Matrix, Solution, as_dense, as_sparse, chunk
 from .._options import check_integer
 from .._typing import Array, Data
 
+# Weights are made dense if one in so many is used, and the rows have at most so many values.
+_DENSE_SHARE, _DENSE_ROWS = 32, 2**22
+
 
 @dataclass(frozen=True, eq=False)
 class HullProjection:
@@ -172,8 +175,19 @@ class HullSeparation:
 
 def nearest_points(solution: Solution, hull: Hull, Q: Matrix) -> Matrix:
     """Give ``weights @ X`` without widening all of ``X``; a query inside is its own point."""
+    (m, d), weights = Q.shape, solution.weights
     stays_sparse = hull.table.has_sparse_results and sparse.issparse(Q)
     points, pieces = np.empty(0 if stays_sparse else Q.shape), []
+    has_few_rows = len(hull.table) <= min(
+        _DENSE_ROWS // d, _DENSE_SHARE * weights.nnz // max(m, 1)
+    )
+    if has_few_rows and not sparse.issparse(Q):
+        rows = as_dense(hull.table[hull.members]).astype(np.float64)
+        for part in chunks(m, d + len(hull.table)):
+            np.matmul(weights[part].toarray()[:, hull.members], rows, out=points[part])
+            is_inside = solution.distances[part] == 0
+            points[part][is_inside] = Q[part][is_inside]
+        return points
     widest = int(np.diff(solution.weights.indptr).max(initial=1))
     for part in chunks(Q.shape[0], widest * hull.table.row_size, limit=2**22):
         is_inside, some = solution.distances[part, None] == 0, solution.weights[part]
