@@ -1,5 +1,6 @@
 """Pricing and descending on bytes: the products, their bounds, and the answers."""
 
+import os
 from fractions import Fraction
 from unittest.mock import patch
 
@@ -13,12 +14,15 @@ from sklearn import config_context
 from test_bounds import exact, question, scores_and_bounds, strained  # noqa: F401
 
 from skhull import ConvexHullProjector, HullDistanceClassifier
-from skhull._engine import Hull, Table
+from skhull._engine import Hull, Problem, Resources, Table, solve
+from skhull._engine.pricing import byte_sweep
 from skhull._engine.pricing.augmented import augmented_duals
 from skhull._engine.pricing.byte_sweep import Portion, largest_integer, sweep_bytes
+from skhull._engine.pricing.choose import choose_pricer
 from skhull._engine.pricing.duals import neighbour_searches
+from skhull._engine.pricing.integers import IntegerPricer
 from skhull._engine.pricing.products import ProductPricer
-from skhull._engine.pricing.protocol import Guarantee, new_working_sets
+from skhull._engine.pricing.protocol import Guarantee, Workload, new_working_sets
 from skhull._engine.pricing.quantised import byte_rows, quantise_duals
 from skhull._engine.runtime.byte_products import available_products, tile_comparer
 from skhull._engine.tolerances import MOST_BYTE_COLUMNS
@@ -47,6 +51,16 @@ def test_each_product_of_this_processor_is_exact(rng):
 
 def _caller(compare):
     return njit(lambda a, b, c, d, e, f, g: compare(a, b, c, d, e, f, g))
+
+
+def test_large_rows_are_priced_as_bytes_only_where_that_is_fast(rng):
+    hull, workload = (
+        Hull(Table(rng.random((2000, 40)))),
+        Workload(99, np.empty(0, np.intp), True),
+    )
+    expected = IntegerPricer if available_products() else ProductPricer
+    assert type(choose_pricer(hull, workload)) is expected
+    assert os.environ.get("NUMBA_CPU_NAME") != "generic" or expected is ProductPricer
 
 
 def swept_bounds(hull, duals, n_copies):
@@ -142,6 +156,29 @@ def test_data_that_bytes_cannot_resolve(kind, rng):
     X, Q = X[40:], X[:40] * np.geomspace(0.01, 2, 40)[:, None]
     with taking("bytes"):
         assert_certified(ConvexHullProjector().fit(X).project(Q), X, Q)
+
+
+@pytest.mark.parametrize("locality", [0, 0.3])
+def test_a_threshold_is_cleared_on_bytes_only_by_a_longer_distance(locality, rng):
+    X, _, Q = clustered(rng, 1500, 48)
+    hull = Hull(Table(X))
+    with taking("products"):
+        distances = solve(hull, Q, Problem(locality=locality), Resources()).distances
+    shares = np.resize([0.5, 0.9, 0.999, 1.001], len(Q))
+    with taking("bytes"):
+        problem = Problem(locality=locality, thresholds=shares * distances)
+        found = solve(hull, Q, problem, Resources())
+    assert_array_equal(found.above_threshold, shares < 1)
+    assert np.all(found.lower_bounds <= distances * (1 + 1e-12))
+    assert_allclose(found.distances[shares > 1], distances[shares > 1], rtol=1e-9)
+    assert np.isinf(found.distances[shares == 0.5]).all()  # They took no float64 solve.
+
+
+def test_threads_share_the_passes_of_a_lone_query(rng, monkeypatch):
+    X, _, Q = clustered(rng, 3000, 1500, np.uint8)
+    monkeypatch.setattr(byte_sweep, "SHARED_SWEEP_BYTES", 0)
+    with taking("bytes"):
+        assert_certified(ConvexHullProjector(n_jobs=3).fit(X).project(Q[:1]), X, Q[:1])
 
 
 @pytest.mark.parametrize("locality", [0, 0.3])

@@ -32,7 +32,7 @@ def test_hard_cases(seed):
 def in_this_thread(monkeypatch):
     """Keep all work here, where torch's modes apply."""
     monkeypatch.setattr(tuning, "BRIEF_WORK", np.inf)
-    monkeypatch.setattr(tuning, "BRIEF_SUPPORT", np.inf)
+    monkeypatch.setattr(tuning, "UNWATCHED_WORK", np.inf)
 
 
 class Accelerator(torch.overrides.TorchFunctionMode):

@@ -58,6 +58,7 @@ from .pricing.protocol import (
 from .pricing.quantised import RoughRows
 from .pricing.scores import score_rows
 from .problem import Problem
+from .runtime.interrupts import require_worker
 from .runtime.jit import inlined, kernel, routine
 from .runtime.vectors import Array, Record, largest, sort_uniform
 from .tolerances import (
@@ -192,6 +193,8 @@ class ColumnGeneration:
         size = self._largest_set = max(largest_set, self._largest_set)
         # A dependent row enters before another leaves, and `append` keeps one place spare.
         d, capacity = self.block.points.queries.shape[1], support + 2
+        if support * max(support, size) * d > tuning.UNWATCHED_WORK:
+            require_worker()
         self.block = self.block._replace(points=with_capacity(self.block.points, capacity))
         n_slots = n_gram_slots = capacity + most_entrants(capacity)
         if self.settings.most_local and self.settings.reproducible:

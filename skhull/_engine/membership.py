@@ -29,7 +29,7 @@ from .solve import solve
 from .sparse.table import Matrix, as_dense, as_sparse
 from .tolerances import DEFAULT_TOLERANCE, NARROWEST_WIDTH
 from .tolerances import precision as dtype_precision
-from .tuning import IDLE_COLUMN, MOST_METRICS
+from .tuning import FEWEST_BYTE_COLUMNS, IDLE_COLUMN, LIKE_COLUMNS, MOST_METRICS, NARROW_COLUMN
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,8 @@ class _Test:
         return queries[~is_outside]
 
     def try_quickly(self, queries: Array) -> Array:
-        Q, hull = self.Q[queries], self.usual_hull
+        # The hull's own metric, if it will do, has the indexes that projections use.
+        Q, hull = self.Q[queries], self.hull if self._has_like_columns() else self.usual_hull
         problem = Problem(thresholds=self._thresholds(hull, Q), with_residuals=self.with_proofs)
         solution = solve(hull, Q, problem, self.resources)
         is_decided = solution.above_threshold.copy()
@@ -211,6 +212,14 @@ class _Test:
         is_set_aside = (is_set_aside & ~is_missed) | _blocking_columns(solution, rest)
         factors = self.metrics.next(Q[rest], normals[rest], moments[rest], is_set_aside)
         return _Retries(queries[rest], factors, is_set_aside)
+
+    def _has_like_columns(self) -> bool:
+        """Tell whether there are many columns, most of about one width and none far narrower."""
+        factors = self.usual_hull.factors[self.usual_hull.factors > 0]
+        if len(factors) < FEWEST_BYTE_COLUMNS or (self.hull.factors != 1).any():
+            return False
+        ratios = factors / factors.min()
+        return bool(np.median(ratios) <= LIKE_COLUMNS and ratios.max() <= NARROW_COLUMN)
 
     def _thresholds(self, hull: Hull, Q: Array) -> Array:
         thresholds = np.empty(len(Q))

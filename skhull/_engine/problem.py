@@ -82,7 +82,7 @@ class Resources:
 class Solution:
     """The answers for m queries. Lengths are the user's, unless the hull is rescaled."""
 
-    distances: Array
+    distances: Array  # Above a threshold it may be infinite, as may the radius.
     lower_bounds: Array
     converged: Array
     above_threshold: Array

@@ -1,6 +1,7 @@
 """Queries in, certified answers out: blocks of queries are solved in threads, and joined."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from threading import Lock
@@ -18,6 +19,7 @@ from .pricing.choose import choose_pricer
 from .pricing.protocol import Pricer, Workload
 from .problem import Collector, Problem, Resources, Solution
 from .runtime.batching import blocks
+from .runtime.interrupts import MayTakeLong
 from .runtime.threads import count_threads, map_in_threads, single_threaded_blas
 from .runtime.vectors import Array
 from .shards.pricer import ShardPricer
@@ -45,35 +47,48 @@ def solve(hull: Hull, Q: Matrix, problem: Problem, resources: Resources) -> Solu
     if (problem.n_neighbors or n) < n:  # The nearest rows must be exactly that.
         problem = replace(problem, reproducible=True)
 
-    is_brief = m * (n + 4096) * d <= tuning.BRIEF_WORK and min(n, d) <= tuning.BRIEF_SUPPORT
+    is_sharded = isinstance(hull.table, ShardedTable)
+    is_brief = m * (n + 4096) * d <= tuning.BRIEF_WORK
     n_threads = 1 if is_brief else count_threads(resources.n_jobs)
     make_pricer = partial(_pricer, hull, m, problem, resources, n_threads)
-    if isinstance(hull.table, ShardedTable):
-        # While one block is solved here, the workers price another.
-        n_threads, is_brief = max(n_threads, 2), False
-    job: _Job | _GramJob
-    if (gram := gram_for(hull, Q, problem, resources)) is None:
-        job, parts = _Job(make_pricer(), resources), _blocks(hull, m, problem, n_threads)
-    else:
+    if is_sharded:  # While one block is solved here, the workers price another.
+        n_threads = max(n_threads, 2)
+    if (gram := gram_for(hull, Q, problem, resources)) is not None:
         job = _GramJob(hull, gram, cache(make_pricer), resources, n_threads)
         # Leave as much again for the queries that are handed on.
         parts = blocks(m, 2 * bytes_per_query(n, d), n_threads, tuning.GRAM_BLOCK)
+        return _solve_in_threads(job, hull, Q, problem, parts, n_threads)
 
-    collector = Collector(m, len(hull.table))
+    plain, parts = _Job(make_pricer(), resources), _blocks(hull, m, problem, n_threads)
+    is_lone = m == 1 and n * d <= tuning.UNWATCHED_WORK
+    if (is_brief or is_lone) and problem.solver == "auto" and not is_sharded:
+        with suppress(MayTakeLong), single_threaded_blas():  # Starting a thread would not pay.
+            solution = Solution.joined(
+                [plain.solve(Q[p], problem.of_queries(p)) for p in parts]
+            )
+            resources.progress(m)
+            return solution
+    return _solve_in_threads(plain, hull, Q, problem, parts, n_threads)
+
+
+def _solve_in_threads(
+    job: "_Job | _GramJob",
+    hull: Hull,
+    Q: Array,
+    problem: Problem,
+    parts: list[slice],
+    n_threads: int,
+) -> Solution:
+    collector = Collector(Q.shape[0], len(hull.table))
 
     def solve_block(part: slice) -> None:
         collector.add(part, job.solve(Q[part], problem.of_queries(part)))
 
     def report(part: slice) -> None:
-        resources.progress(part.stop - part.start)
+        job.resources.progress(part.stop - part.start)
 
-    if not is_brief:
-        map_in_threads(solve_block, parts, n_threads, report)
-        return collector.solution()
-    with single_threaded_blas():
-        solution = Solution.joined([job.solve(Q[p], problem.of_queries(p)) for p in parts])
-    resources.progress(m)
-    return solution
+    map_in_threads(solve_block, parts, n_threads, report)
+    return collector.solution()
 
 
 def _blocks(hull: Hull, n_queries: int, problem: Problem, n_threads: int) -> list[slice]:
@@ -114,7 +129,7 @@ class _Job:
             return certify(pricer, problem, claims)
 
         most_columns = tuning.MOST_REPRODUCIBLE_UNSKETCHED
-        if pricer.n_heuristic_passes:
+        if pricer.n_heuristic_passes or pricer.rough_rows is not None:
             most_columns = tuning.MOST_REPRODUCIBLE_COLUMNS
         if problem.most_local and queries.shape[1] <= most_columns:
             problem = replace(problem, reproducible=True)

@@ -45,6 +45,7 @@ MOST_REPRODUCIBLE_COLUMNS, MOST_REPRODUCIBLE_UNSKETCHED = 24, 128
 
 # Membership. `methods`
 MOST_METRICS = 24  # The most further attempts at one query. More than three are rare.
+LIKE_COLUMNS, NARROW_COLUMN = 2, 2**10  # The widest column's width over the median's and any.
 IDLE_COLUMN = 2.0**-30  # A normal hardly uses a column in which it is this much smaller.
 
 # The choice of a pricer. `projection`, `methods`
@@ -62,6 +63,7 @@ DEVICE_SCORES = 2**26  # `device`
 # Products of bytes. `projection`
 FEWEST_BYTE_COLUMNS, FEWEST_BYTE_ROWS = 32, 1024
 FEW_BYTE_QUERIES = 6  # These do not repay a panel.
+SHARED_SWEEP_BYTES = 2**24  # From here on, threads share the reading for a lone query.
 STRIP_TILES = 16
 DOUBT_PER_COLUMN = 32  # Rows in doubt: at most about this times d over the largest byte.
 
@@ -84,8 +86,8 @@ SCREENING_RANK, FEWEST_SCREENED_ROWS = 56, 512
 SMALL_CLASS = 256  # For these, the least solve costs far more than a plain product.
 
 # Threads and pieces of work. `footprint`
-BRIEF_WORK = 2**22  # Operations that take about as long as starting a thread,
-BRIEF_SUPPORT = 256  # if no support can be larger than this.
+BRIEF_WORK = 2**22  # Operations that take about as long as starting a thread.
+UNWATCHED_WORK = 2**28  # The most in a kernel that Ctrl-C has to wait for.
 # The most queries in a block, for rows of fewer columns than each first number.
 LARGEST_BLOCKS = (8, 4096), (256, 2048), (float("inf"), 1024)
 CHUNK_VALUES = 2**20  # The values in one temporary array.

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..runtime.batching import blocks
 from ..runtime.byte_products import (
     BYTE_PRODUCTS,
     available_products,
@@ -12,8 +13,9 @@ from ..runtime.byte_products import (
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.intrinsics import lowest_bit
 from ..runtime.jit import inlined, kernel, routine
+from ..runtime.threads import map_in_threads
 from ..runtime.vectors import Array, Record, aligned, round_down
-from ..tuning import FEW_BYTE_QUERIES, STRIP_TILES
+from ..tuning import FEW_BYTE_QUERIES, SHARED_SWEEP_BYTES, STRIP_TILES
 from .duals import Duals, leaves_out
 from .protocol import WorkingSets, interim_size, trim
 from .quantised import LEAST, N_TERMS, ByteDuals, ByteRows, finest, write_bounds
@@ -54,12 +56,13 @@ def _fills_panels(n_queries: int) -> bool:
     return HAS_BYTE_PRODUCT and n_queries > FEW_BYTE_QUERIES
 
 
-def sweep_bytes(portion: Portion, duals: Duals, rounded: ByteDuals, sets: WorkingSets) -> None:
+def sweep_bytes(
+    portion: Portion, duals: Duals, rounded: ByteDuals, sets: WorkingSets, n_threads: int = 1
+) -> None:
     """Put the rows of highest bound in the working sets. Nothing is scored in float64."""
     m, width = rounded.data.shape
     if not _fills_panels(m):
-        bounds = np.empty(_STRIP_ROWS, np.float32)
-        _sweep_singly(portion, duals.terms, rounded, sets, bounds, interrupt_flag())
+        _select(portion, duals.terms, rounded, sets, _all_bounds(portion, rounded, n_threads))
         return
     n_panels = -(-m // _PANEL_QUERIES)
     scratch = _Scratch(
@@ -154,22 +157,58 @@ def _find_hits(
     return np.intp(n_hits)  # type: ignore[return-value]
 
 
+def _all_bounds(portion: Portion, rounded: ByteDuals, n_threads: int) -> Array:
+    """Bound every row for too few queries to fill a panel. The cost is in reading the rows."""
+    (m, width), n = rounded.data.shape, len(portion.places)
+    bounds = np.empty((m, n), np.float32)
+
+    def fill(part: slice) -> None:
+        _bound_rows(
+            portion.rows,
+            portion.places,
+            rounded,
+            part.start,
+            part.stop,
+            bounds,
+            interrupt_flag(),
+        )
+
+    if n_threads > 1 and n * width >= SHARED_SWEEP_BYTES:
+        map_in_threads(fill, blocks(n, 1, n_threads), n_threads)
+    else:
+        fill(slice(0, n))
+    return bounds
+
+
 @kernel
-def _sweep_singly(
+def _bound_rows(
+    rows: ByteRows,
+    places: Array,
+    rounded: ByteDuals,
+    start: int,
+    stop: int,
+    bounds: Array,
+    interrupt: Array,
+) -> None:
+    for first in range(start, stop, _STRIP_ROWS):
+        stop_if_interrupted(interrupt)
+        strip = places[first : min(first + _STRIP_ROWS, stop)]
+        for k in range(len(bounds)):
+            write_bounds(rows, strip, rounded, k, bounds[k, first:])
+
+
+@kernel
+def _select(
     portion: Portion,
     dual_terms: Array,
     rounded: ByteDuals,
     sets: WorkingSets,
-    bounds: Array,
-    interrupt: Array,
+    all_bounds: Array,
 ) -> None:
-    """Do the same for too few queries to fill a panel."""
-    rows, n = portion.rows, len(portion.indices)
-    for number in range(-(-n // _STRIP_ROWS)):
-        stop_if_interrupted(interrupt)
+    for number in range(-(-len(portion.indices) // _STRIP_ROWS)):
         start, count, share_seen = _strip(portion, number)
         for k in range(len(sets.headers)):
-            write_bounds(rows, portion.places[start : start + count], rounded, k, bounds)
+            bounds = all_bounds[k, start:]
             least = _least_wanted(rounded, sets.headers[k], k)
             for r in range(count):
                 if bounds[r] > least:

@@ -21,6 +21,10 @@ class Interrupted(Exception):
     """Unwinds a worker whose caller has stopped waiting. No user sees it."""
 
 
+class MayTakeLong(Exception):
+    """Tells a caller that tried some work in its own thread to hand it to workers after all."""
+
+
 def new_flag() -> Array:
     return np.zeros(1, np.uint8)
 
@@ -33,6 +37,12 @@ def watch(flag: Array) -> None:
 def interrupt_flag() -> Array:
     """Give the flag of the calling thread, to pass to kernels."""
     return getattr(_thread, "flag", _NEVER)
+
+
+def require_worker() -> None:
+    """Refuse to go on in a thread that no flag can stop."""
+    if interrupt_flag() is _NEVER:
+        raise MayTakeLong
 
 
 def check_interrupt() -> None:
