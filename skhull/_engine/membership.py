@@ -214,7 +214,7 @@ class _Test:
         return _Retries(queries[rest], factors, is_set_aside)
 
     def _has_like_columns(self) -> bool:
-        """Tell whether there are many columns, most of about one width and none far narrower."""
+        """Tell whether there are many columns, most of like width and none far narrower."""
         factors = self.usual_hull.factors[self.usual_hull.factors > 0]
         if len(factors) < FEWEST_BYTE_COLUMNS or (self.hull.factors != 1).any():
             return False
