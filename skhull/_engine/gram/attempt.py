@@ -22,7 +22,7 @@ from ..data.hull import Hull
 from ..data.rows import Rows, as_rows, read_edge
 from ..problem import Problem, Solution, weight_matrix
 from ..runtime.interrupts import interrupt_flag
-from ..runtime.jit import inlined, kernel, routine, vectorised
+from ..runtime.jit import kernel, routine, vectorised
 from ..runtime.lapack import write_inner_products, write_product
 from ..runtime.vectors import Array, Record, add, copy, dot, norm
 from ..tolerances import (
@@ -206,7 +206,7 @@ def _solve_tiles(
     return n_weights
 
 
-@inlined
+@routine
 def _propose(
     gram: Gram, task: _Task, tile: _Tile, scratch: _Scratch, i: int, query: int
 ) -> None:
@@ -267,7 +267,7 @@ def _measure(state: Record, target: Array, point: Array, locality: float) -> Non
     state.length = np.sqrt(square)
 
 
-@inlined
+@routine
 def _is_proved(
     gram: Gram, task: _Task, tile: _Tile, i: int, query: int, is_refined: int
 ) -> bool:
@@ -334,7 +334,7 @@ def _moment(edges: Array, weights: Array, target: Array) -> float:
     return total
 
 
-@inlined
+@routine
 def _is_unique(
     gram: Gram, task: _Task, tile: _Tile, i: int, mean: float, extent: float, is_refined: int
 ) -> bool:
@@ -356,7 +356,7 @@ def _is_unique(
     return state.distance > 0 and not n_rivals
 
 
-@inlined
+@routine
 def _refine(
     gram: Gram, tile: _Tile, spare: _Tile, scratch: _Scratch, size: int, locality: float
 ) -> None:
@@ -386,7 +386,7 @@ def _refine(
         copy(tile.products[queries[k]], spare.products[k])
 
 
-@inlined
+@routine
 def _correct_weights(
     gram: Gram, weights: Array, products: Array, move: Array, scratch: _Scratch, locality: float
 ) -> bool:
@@ -407,7 +407,7 @@ def _correct_weights(
     return is_levelled
 
 
-@inlined
+@routine
 def _write_answer(
     gram: Gram, task: _Task, tile: _Tile, answers: _Answers, i: int, query: int, start: int
 ) -> int:
