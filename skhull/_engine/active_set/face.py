@@ -26,8 +26,8 @@ import numpy as np
 
 from ..data.rows import Rows, read_edge, read_row, write_edge
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
-from ..runtime.jit import routine
-from ..runtime.vectors import Array, Record, add, copy, dot, multiply, norm, rotate
+from ..runtime.jit import inlined, routine
+from ..runtime.vectors import Array, Record, add, copy, dot, multiply, norm, rotate, take_parts
 from ..tolerances import CHOLESKY_PIVOT, DEPENDENT_PIVOT, SHORTEST_LENGTH, STAND_IN_PIVOT
 from ..tuning import GRAM_ROWS
 from .points import Point, put_heaviest_last
@@ -221,7 +221,7 @@ def append(face: Face, slot: int) -> bool:
         unit = face.basis[rank]
         copy(unit, face.edges[slot])
         column[:] = 0.0
-        pivot = _orthogonalise(unit, face.basis[:rank], column)
+        pivot = orthogonalise(unit, face.basis[:rank], column)
         gain = 1 / pivot
         if is_full or pivot <= max(DEPENDENT_PIVOT * length, SHORTEST_LENGTH):
             # The edge is dependent. A tiny pivot makes the back-solve return a huge multiple
@@ -262,17 +262,28 @@ def run_minor_cycles(face: Face, locality: float) -> None:
             for i in range(rank):
                 best[i] = (best[i] - locality * face.centre[i]) / (1 - locality)
         solve_backward(face.factor, best)
+        if move_weights(face, best) > 1 or not face.head.has_anchor:
+            return
 
-        share, leaving = _ratio_test(face.weights[:rank], best)
-        if share > 1:
-            copy(face.weights[:rank], best)
-            return
-        for i in range(rank):
-            face.weights[i] = max(face.weights[i] + share * (best[i] - face.weights[i]), 0.0)
-        if leaving == rank:
-            face.head.has_anchor = False
-            return
+
+@inlined
+def move_weights(face: Face, goals: Array) -> float:
+    """Move the weights towards their goals, and drop the first row whose weight reaches 0.
+
+    Give the share of the way at which it did, which is above 1 if they have arrived instead.
+    """
+    rank = face.head.rank
+    share, leaving = _ratio_test(face.weights[:rank], goals)
+    if share > 1:
+        copy(face.weights[:rank], goals)
+        return share
+    for i in range(rank):
+        face.weights[i] = max(face.weights[i] + share * (goals[i] - face.weights[i]), 0.0)
+    if leaving == rank:
+        face.head.has_anchor = False
+    else:
         remove(face, leaving)
+    return share
 
 
 @routine
@@ -307,7 +318,7 @@ def write_direction(face: Face, locality: float, direction: Array) -> None:
     Taken from Q, it gives the face's own rows no violation, however short it is.
     """
     rank = face.head.rank
-    _orthogonalise(face.off_face, face.basis[:rank], face.coordinates)
+    orthogonalise(face.off_face, face.basis[:rank], face.coordinates)
     copy(direction, face.off_face)
     if locality:
         _write_circumcentre(face)
@@ -361,16 +372,14 @@ def _write_circumcentre(face: Face) -> None:
 
 
 @routine
-def _orthogonalise(vector: Array, basis: Array, parts: Array) -> float:
+def orthogonalise(vector: Array, basis: Array, parts: Array) -> float:
     """Move a vector's components in a basis into ``parts``, and give its new length."""
     length = norm(vector)
     for _ in range(3):
-        for i in range(len(basis)):
-            part = dot(vector, basis[i])
-            add(vector, -part, basis[i])
-            parts[i] += part
+        take_parts(vector, basis, parts)
         before, length = length, norm(vector)
-        if length >= before / 2:  # Otherwise much of what is left may be rounding error.
+        # If little is left, much of that may be rounding error. A full basis leaves no more.
+        if length >= before / 2 or len(basis) >= len(vector):
             break
     return length
 

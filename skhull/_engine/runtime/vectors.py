@@ -22,6 +22,45 @@ def dot(a: Array, b: Array) -> float:
     return total
 
 
+@vectorised
+def _four_dots(a: Array, b: Array, c: Array, d: Array, vector: Array) -> tuple[float, ...]:
+    """Give four products with one vector. Sums that run together hide each other's latency."""
+    w = x = y = z = 0.0
+    for k in range(len(vector)):
+        w, x = w + a[k] * vector[k], x + b[k] * vector[k]
+        y, z = y + c[k] * vector[k], z + d[k] * vector[k]
+    return w, x, y, z
+
+
+@routine
+def dot_rows(matrix: Array, indices: Array, vector: Array, out: Array) -> None:
+    """Write the products of some rows with a vector, over the length of ``out``."""
+    whole = len(out) - len(out) % 4
+    for i in range(0, whole, 4):
+        a, b = matrix[indices[i]], matrix[indices[i + 1]]
+        c, d = matrix[indices[i + 2]], matrix[indices[i + 3]]
+        out[i], out[i + 1], out[i + 2], out[i + 3] = _four_dots(a, b, c, d, vector)
+    for i in range(whole, len(out)):
+        out[i] = dot(vector, matrix[indices[i]])
+
+
+@routine
+def take_parts(vector: Array, basis: Array, parts: Array) -> None:
+    """Move a vector's components in orthonormal rows into ``parts``, by Gram-Schmidt."""
+    whole = len(basis) - len(basis) % 4
+    for i in range(0, whole, 4):
+        a, b, c, d = basis[i], basis[i + 1], basis[i + 2], basis[i + 3]
+        w, x, y, z = found = _four_dots(a, b, c, d, vector)
+        for k in range(len(vector)):
+            vector[k] -= w * a[k] + x * b[k] + y * c[k] + z * d[k]
+        for k in range(4):
+            parts[i + k] += found[k]
+    for i in range(whole, len(basis)):
+        part = dot(vector, basis[i])
+        add(vector, -part, basis[i])
+        parts[i] += part
+
+
 @routine
 def norm(a: Array) -> float:
     return np.sqrt(dot(a, a))
