@@ -20,6 +20,21 @@ def gaussian(d: int, shrink: float = 1) -> Callable:
     return lambda n, m: (rng.normal(size=(n, d)), shrink * rng.normal(size=(m, d)))
 
 
+def mixed(draw: Callable) -> Callable:
+    """Query some rows at the means of 2 to 30 of them, on the hull's faces or within it."""
+
+    def make(n: int, m: int) -> tuple[np.ndarray, np.ndarray]:
+        X = draw(n)  # The smaller timings fit only its first tenth.
+        counts = rng.integers(2, 31, size=m)
+        return X, np.array([rng.choice(X[: n // 10], k).mean(axis=0) for k in counts])
+
+    return make
+
+
+powers = mixed(lambda n: rng.random((n, 1)) ** np.arange(1, 13))
+twin_of_powers = mixed(lambda n: rng.normal(size=(n, 12)))
+
+
 def one_hot(n: int, m: int) -> list[np.ndarray]:
     X = np.hstack([np.eye(k)[rng.integers(k, size=n + m)] for k in (2, 3, 5, 10, 20, 40)])
     return np.split(X, [n])
@@ -52,6 +67,8 @@ SHAPES = {
     "large supports": (distances, gaussian(1000, 0.1), 3000, 50),
     "deep inside": (distances, gaussian(100, 0.05), 10_000, 200),
     "deep inside, weights": (projections, gaussian(100, 0.05), 10_000, 50),
+    "powers, weights": (projections, powers, 17_000, 30),
+    "Gaussian twin": (projections, twin_of_powers, 17_000, 30),
     "1,000 classes": (many_classes, gaussian(64), 20_000, 200),
     "one-hot": (distances, one_hot, 10_000, 300),
     "one-hot, weights": (projections, one_hot, 10_000, 100),

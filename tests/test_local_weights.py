@@ -2,8 +2,9 @@ from itertools import product
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from oracles import assert_certified, highs_weights
+from routes import ROUTES, taking
 from scipy.spatial import Delaunay
 
 from skhull import ConvexHullProjector
@@ -34,6 +35,10 @@ def one_hot(rng):
     return np.hstack([np.eye(5)[rng.integers(5, size=400)] for _ in range(4)])
 
 
+def wide(rng):
+    return rng.normal(size=(500, 28))
+
+
 def problem(make, rng):
     """Rows, with queries deep inside, between two rows, and outside."""
     X = make(rng)
@@ -44,7 +49,7 @@ def problem(make, rng):
 
 
 every_kind = pytest.mark.parametrize(
-    "make", [generic, lattice, duplicates, flat, sphere, one_hot]
+    "make", [generic, lattice, duplicates, flat, sphere, one_hot, wide]
 )
 
 
@@ -80,9 +85,46 @@ def test_far_rows_make_no_simplex_less_local(far, rng):
     assert_allclose(after[near.distances == 0], before[near.distances == 0], rtol=1e-6)
 
 
-def test_a_long_walk_along_a_curve(rng):
-    X = rng.random((5000, 1)) ** np.arange(1, 7)
-    Q = rng.choice(X, (4, 6)).mean(axis=0)
+def curve(rng, n, degree, n_mixed):
+    """The powers of one variable, and means of a few of those rows."""
+    X = rng.random((n, 1)) ** np.arange(1, degree + 1)
+    return X, rng.choice(X, (n_mixed, 6)).mean(axis=0)
+
+
+def test_as_local_as_highs_on_a_curve(rng):
+    X, Q = curve(rng, 4000, 5, 30)
+    costs = ((X - Q[:, None]) ** 2).sum(axis=2)
+    found = (ConvexHullProjector(output="weights").fit(X).transform(Q) * costs).sum(axis=1)
+    expected = [highs_weights(X, q) @ cost for q, cost in zip(Q, costs, strict=True)]
+    assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_mixed", [2, 4, 30])
+def test_a_curve_takes_far_fewer_steps_than_it_has_rows(n_mixed, rng):
+    X, Q = curve(rng, 17_000, 12, n_mixed)
+    assert_certified(ConvexHullProjector(max_steps=3000).fit(X).project(Q), X, Q)
+
+
+def test_a_curve_has_one_answer(rng):
+    X, Q = curve(rng, 5000, 12, 30)
+    projector, order = ConvexHullProjector(output="weights"), rng.permutation(len(X))
+    expected = projector.fit(X).transform(Q).toarray()[:, order]
+    projector.fit(X[order])
+    assert_array_equal(projector.transform(Q[:1]).toarray(), expected[:1])
+    for route in ROUTES:
+        with taking(route):
+            assert_array_equal(projector.transform(Q).toarray(), expected)
+
+
+def test_the_sample_of_a_curve_leaves_groups_out(rng):
+    X, Q = curve(rng, 1500, 6, 30)
+    X, groups = np.vstack([Q, X]), np.arange(1506) % 2
+    weights = ConvexHullProjector(output="weights").fit_transform(X, groups=groups).tocoo()
+    assert (groups[weights.row] != groups[weights.col]).all()
+
+
+def test_values_of_every_magnitude(rng):
+    X, Q = np.split(10 ** -rng.exponential(100, (1500, 3)).clip(0, 300), [100])
     assert_certified(ConvexHullProjector().fit(X).project(Q), X, Q)
 
 
