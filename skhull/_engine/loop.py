@@ -54,6 +54,7 @@ from .pricing.protocol import (
     new_working_sets,
     trim,
 )
+from .pricing.sample import add_sample, is_crowded
 from .pricing.scores import score_rows
 from .problem import Problem
 from .runtime.jit import inlined, kernel, routine
@@ -73,11 +74,11 @@ PROGRESS = np.dtype(
     [
         ("stage", np.intp),
         ("n_passes", np.intp),  # Certified ones.
-        ("n_sphere_passes", np.intp),
         ("threshold", np.float64),  # As in `Problem`, but in the hull's unit.
         ("lower_bound", np.float64),  # What the present hyperplane, or the last, has proved.
+        ("stride", np.float64),  # Of the last walk, which left the support on the sphere; or 0.
+        ("is_crowded", np.bool_),  # Its working sets get a sample of the rows; see `sample`.
         ("has_sphere", np.bool_),
-        ("has_walked", np.bool_),  # The sphere passes through the whole support.
         ("owes_locality", np.bool_),  # The weights should be the most local, and may not be.
     ],
     align=True,
@@ -155,6 +156,7 @@ class ColumnGeneration:
         cutoffs = -np.inf if is_heuristic else duals.terms["initial_cutoff"][active]
         sets = new_working_sets(active, sizes, cutoffs, guarantee, groups)
         self.pricer.price(duals, sets)
+        add_sample(self.pricer, duals, sets, self.block.progress["is_crowded"][active])
 
         self._make_room(largest_support, largest_set)
         common = (self.pricer.rows, self.block, sets, self.settings, self._face, self._ruler)
@@ -210,13 +212,14 @@ def _plan(
     for position in range(len(active)):
         i = active[position]
         progress, support = block.progress[i], block.points.states[i].size
-        doublings = max(progress.n_passes + 1 - tuning.PATIENCE, 0)  # Ends any slow approach.
+        patience = tuning.SAMPLED_PATIENCE if progress.is_crowded else tuning.PATIENCE
+        doublings = max(progress.n_passes + 1 - patience, 0)  # Ends any slow approach.
         size = max(tuning.ROWS_PER_PLANE_VERTEX * (support - 1), usual)
-        if progress.stage == LOCALISING:  # A walk starts afresh, so few large sets are best.
-            doublings = max(doublings, progress.n_sphere_passes)
+        if progress.stage == LOCALISING and not progress.stride:
             size = max(tuning.ROWS_PER_SPHERE_VERTEX * (support - 1), usual)
-        size = min(size << min(doublings, 12), tuning.LARGEST_WORKING_SET)
-        if doublings:
+        n_sampled = tuning.SAMPLED_ROWS if progress.is_crowded else 0
+        size = min(max(size, n_sampled) << min(doublings, 12), tuning.LARGEST_WORKING_SET)
+        if doublings or n_sampled:
             block.duals.terms[i].initial_cutoff = -np.inf
         if progress.stage == SEEDING:
             size = settings.n_seeds + SPARE_NEIGHBOURS * settings.goal.seeds_only
@@ -225,8 +228,9 @@ def _plan(
         total += 2 * size
         if position and total > tuning.PASS_ENTRIES:
             return position, largest_support, largest_set
-        sizes[position], largest_set = size, max(largest_set, size)
-        largest_support = max(largest_support, min(support + size, d + 1, settings.n_rows))
+        sizes[position], largest_set = size, max(largest_set, size + n_sampled)
+        most_rows = support + size + n_sampled
+        largest_support = max(largest_support, min(most_rows, d + 1, settings.n_rows))
     return len(active), largest_support, largest_set
 
 
@@ -251,7 +255,8 @@ def _advance_descents(
             _keep_nearest(rows, sets, header, settings.n_seeds)
         point.state.steps += 1
         progress.n_passes += sets.guarantee != Guarantee.HEURISTIC
-        progress.n_sphere_passes += progress.stage == LOCALISING
+        if progress.n_passes >= tuning.PATIENCE:
+            progress.is_crowded |= is_crowded(sets, header, len(point.query))
 
         if progress.stage != LOCALISING:
             progress.stage = _descend_or_stop(
@@ -374,10 +379,13 @@ def _walk_or_stop(
 ) -> int:
     """Judge the pass of a query that seeks its most local weights, and give its next stage."""
     state, goal = point.state, settings.goal
-    is_empty = progress.has_walked and not has_entrant(header)
-    if is_empty and not is_too_coarse(ruler, scratch, rows, point, dual):
-        progress.owes_locality = False
-        return DONE
+    is_empty = progress.stride > 0 and not has_entrant(header)
+    if is_empty:
+        if not is_too_coarse(ruler, scratch, rows, point, dual):
+            progress.owes_locality = False
+            return DONE
+        # The coarse perturbation may have pushed the centre too far out to tell rows apart.
+        progress.has_sphere, progress.stride = False, 0.0
     if state.steps >= goal.max_steps:
         return DONE
     if not progress.has_sphere:
@@ -389,12 +397,14 @@ def _walk_or_stop(
 
     members, scores = contents(sets, header)
     _put_in_order(rows, members, scores)
-    if not walk(face, ruler, scratch, rows, point, dual, members, goal):
+    progress.stride = walk(
+        face, ruler, scratch, rows, point, dual, members, goal, progress.stride
+    )
+    if not progress.stride:
         return DONE
     if goal.seeds_only:
         progress.owes_locality = False
         return DONE
-    progress.has_walked = True
     return LOCALISING
 
 

@@ -53,6 +53,7 @@ NEGLIGIBLE_MOVE = 16 * EPS
 # |e| (|v| + κ |e|), plus the absolute one times |v| min(|v|, 1).
 RELATIVE_OPTIMALITY, ABSOLUTE_OPTIMALITY = 4 * EPS, 1e-12
 WALK_OPTIMALITY = 16 * EPS  # The relative one for the Delaunay programme.
+WALK_PATIENCE = 32  # Steps for each vertex, after which a walk takes itself to be cycling.
 # A crude bound on the rounding of a score may cost this share of the distance.
 CRUDE_BOUND_LOSS = 2.0**-34
 # A distance has converged when its bounds differ by no more than the first share of itself,

@@ -7,17 +7,25 @@ Each group names the benchmark that shows its effect: ``python -m benchmarks.NAM
 MOST_SEEDS = 128  # The nearest rows with which a query begins.
 FEWEST_THRESHOLD_SEEDS, MOST_THRESHOLD_SEEDS = 12, 64  # The same, if a crude plane may do.
 USUAL_WORKING_SET, LARGEST_WORKING_SET = 192, 4096
-# Rows for each of the support: many more come near a sphere through it than near its plane.
-ROWS_PER_PLANE_VERTEX, ROWS_PER_SPHERE_VERTEX = 3, 8
+# Rows for each of the support. A first walk may have to replace all of it, and gets more.
+ROWS_PER_PLANE_VERTEX, ROWS_PER_SPHERE_VERTEX = 3, 12
 PATIENCE = 4  # After this many certified passes, working sets double with each.
+# A crowded query gets a sample of this many rows, at least as many of the best, and patience.
+SAMPLED_ROWS, SAMPLED_PATIENCE, MOST_SAMPLED_COLUMNS = 384, 12, 32
 PASS_ENTRIES = 2**22  # The most places in all working sets of one pass.
 
 # The active set. `projection`, `shapes`
 BATCH_OF_ENTRANTS = 16  # The rows that are loaded at once, or a quarter of the support.
 FEWEST_CHOLESKY_COLUMNS = 16  # With fewer, a Gram matrix saves nothing.
 GRAM_ROWS = 256  # The rows of the Gram matrix in one product.
+
+# Walks. `shapes`, `methods`
 LARGE_SIMPLEX = 8  # A walk from a larger support first fetches the query's neighbours.
 SPHERE_OFFSET = 64  # How many edge lengths outside the hull a first sphere is centred.
+LARGEST_FIRST_FACE = 24  # A first walk from a larger support starts at one row instead,
+SHORT_STRIDE, LONG_STRIDE = 2.0**-3, 2.0**20  # with the first of these strides.
+STRIDE_GROWTH = 4
+WALK_SHORTLIST = 36  # The rows that a step scores, or a quarter of the columns.
 
 # Reproducible solves. `methods`
 # With more columns than the first, and a sketch, or than the second, most queries are outside

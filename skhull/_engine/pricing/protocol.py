@@ -121,6 +121,10 @@ class Pricer(ABC):
         """Turn indices into `rows` into the numbers of rows in the table."""
         return indices
 
+    def indices(self, row_numbers: Array) -> Array:
+        """Do the reverse, so that `rows` holds these too."""
+        return row_numbers
+
 
 def new_working_sets(
     queries: Array, sizes: Array, cutoffs: Array | float, guarantee: Guarantee, groups: Array

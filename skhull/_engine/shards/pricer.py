@@ -54,11 +54,11 @@ class ShardPricer(Pricer):
         counts = sets.headers["count"]
         offsets = sets.headers["start"] + counts - np.cumsum(counts)
         places = np.arange(counts.sum()) + np.repeat(offsets, counts)
-        sets.rows[places] = self._fetch(sets.rows[places])
+        sets.rows[places] = self.indices(sets.rows[places])
 
-    def _fetch(self, numbers: Array) -> Array:
+    def indices(self, row_numbers: Array) -> Array:
         """Add some rows to the copy, unless they are there. Give their indices in it."""
-        wanted, positions = np.unique(numbers, return_inverse=True)
+        wanted, positions = np.unique(row_numbers, return_inverse=True)
         new = np.setdiff1d(wanted, self._numbers, assume_unique=True)
         self._numbers = np.concatenate([self._numbers, new])
         self._values = np.concatenate([self._values, self.table[new]])
