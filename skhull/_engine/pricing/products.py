@@ -16,6 +16,8 @@ from ..runtime.jit import inlined, kernel, routine
 from ..runtime.vectors import Array, Record, multiply
 from ..tuning import (
     FEW_QUERIES,
+    MOST_SAMPLED_COLUMNS,
+    SAMPLED_ROWS,
     SHORTLIST_EXTRA,
     SHORTLIST_SHARE,
     TILE_BYTES,
@@ -74,7 +76,11 @@ class ProductPricer(Pricer):
         _score_shortlists(self.rows, duals, shortlists, sets)
         # Where many rows tie, one that missed the shortlist could still belong in the set.
         is_doubtful = shortlists.headers["cutoff"] > headers["cutoff"]
-        price_again(self._sweep, duals, sets, empty_headers, is_doubtful)
+        # If they overflow even a large set, float32 rules little out. Short rows scan faster.
+        is_short = len(self.hull.scale) <= MOST_SAMPLED_COLUMNS
+        is_scanned = is_doubtful & is_short & (headers["size"] >= SAMPLED_ROWS)
+        price_again(self.scan.price, duals, sets, empty_headers, is_scanned)
+        price_again(self._sweep, duals, sets, empty_headers, is_doubtful & ~is_scanned)
 
     def _sweep(self, duals: Duals, sets: WorkingSets) -> None:
         augmented = augmented_duals(self.hull, duals, sets.headers["query"])
