@@ -3,8 +3,11 @@
 This is all that the rest of skhull imports, and the engine imports nothing from there.
 """
 
+from .affine import affine_frame
+from .crossings import clipped, depths, upper_envelope
 from .data.hull import Hull
 from .data.table import BaseTable, Table, check_peak
+from .gap import find_gap
 from .membership import Verdict, is_out_of_range, separate
 from .pricing.device import check_device
 from .problem import Groups, Problem, Resources, Solution, weight_matrix
@@ -15,6 +18,7 @@ from .screening import Screen
 from .shards.table import IN_MEMORY, ShardedTable
 from .solve import solve
 from .tolerances import ABSOLUTE_TIE, DEFAULT_TOLERANCE, RELATIVE_TIE, precision
+from .vertices import vertices
 
 __all__ = [
     "ABSOLUTE_TIE",
@@ -31,15 +35,21 @@ __all__ = [
     "Solution",
     "Table",
     "Verdict",
+    "affine_frame",
     "allocating_kernel",
     "blocks",
     "check_device",
     "check_peak",
     "check_solver",
     "chunks",
+    "clipped",
+    "depths",
+    "find_gap",
     "is_out_of_range",
     "precision",
     "separate",
     "solve",
+    "upper_envelope",
+    "vertices",
     "weight_matrix",
 ]
