@@ -18,29 +18,29 @@ from .arrays import blank_sample, is_dask, sample_blocks
 
 
 def blockwise(method: Method) -> Method:
-    """Let a hull estimator's ``method(X)`` give Dask arrays for Dask queries."""
+    """Let a hull estimator's ``method(X, *args)`` give Dask arrays for Dask queries."""
     # Tasks find the method by its name, since pickle cannot store what a decorator hides.
     name = f"{method.__module__}:{method.__qualname__}"
 
     @wraps(method)
-    def answer(self: Any, X: Data) -> Any:
+    def answer(self: Any, X: Data, *args: Any) -> Any:
         # With sharded rows each query goes to every worker, so they are gathered instead.
         if not is_dask(X) or self._is_sharded():
-            return method(self, X)
-        lazy = _answer_lazily(self, name, X)
-        is_framed = method.__name__ == "transform" and _transform_output(self) != "default"
+            return method(self, X, *args)
+        lazy = _answer_lazily(self, name, X, *args)
+        is_framed = method.__name__ == "transform" and transform_output(self) != "default"
         return lazy.compute() if is_framed else lazy
 
     return cast(Method, answer)
 
 
-def _transform_output(estimator: Any) -> str:
+def transform_output(estimator: Any) -> str:
     """Give what ``set_output`` asks for. A pandas or polars frame cannot be lazy."""
     chosen = getattr(estimator, "_sklearn_output_config", {})
     return chosen.get("transform", get_config()["transform_output"])
 
 
-def _answer_lazily(estimator: Any, method: str, X: Data) -> Any:
+def _answer_lazily(estimator: Any, method: str, X: Data, *args: Any) -> Any:
     from dask import delayed
 
     check_rows(estimator, blank_sample(X), reset=False)
@@ -48,17 +48,17 @@ def _answer_lazily(estimator: Any, method: str, X: Data) -> Any:
     snapshot = estimator._twin()  # A later refit cannot reach it.
     snapshot.verbose = False
     # The answer to no queries shows the shapes and dtypes of all answers.
-    template = _answer(snapshot, method, np.empty(0))
+    template = _answer(snapshot, method, np.empty(0), *args)
     # The model is one key of the graph, so a worker that loses it can have it again.
     model = delayed(snapshot, traverse=False)
-    answers = [delayed(_answer)(model, method, block) for block in sample_blocks(X)]
+    answers = [delayed(_answer)(model, method, block, *args) for block in sample_blocks(X)]
     return _assemble(template, answers, X.chunks[0])
 
 
-def _answer(estimator: Any, method: str, block: Data) -> Any:
+def _answer(estimator: Any, method: str, block: Data, *args: Any) -> Any:
     if not block.shape[0]:  # Filtering a Dask array can leave chunks empty.
         block = Samples(np.empty((0, estimator.n_features_in_)), estimator._precision)
-    return inspect.unwrap(pkgutil.resolve_name(method))(estimator, block)
+    return inspect.unwrap(pkgutil.resolve_name(method))(estimator, block, *args)
 
 
 def _assemble(template: Any, answers: Sequence[Any], sizes: Sequence[float]) -> Any:
