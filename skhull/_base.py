@@ -16,8 +16,8 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 # The options that say how to work, not what to answer.
 _RESOURCES = ("max_steps", "device", "n_jobs", "verbose", "batch_size")
-# The layout of a pickle. Raise it, and extend `_migrate`, whenever that changes.
-_FORMAT = 2
+# The layout of a pickle. Raise it, and add a step of migration, whenever that changes.
+_FORMAT = 3
 
 
 def atomic_fit(fit: Method) -> Method:
@@ -68,6 +68,9 @@ class Estimator(BaseEstimator):
         if self.__sklearn_is_fitted__():
             self._keep_options()
 
+    def _migrate_from_2(self) -> None:
+        """Add what a pickle of format 2 lacks, or one that `_migrate` has brought that far."""
+
     def _keep_options(self) -> None:
         options = self.get_params(deep=False).items()
         self._options = SimpleNamespace(
@@ -109,6 +112,8 @@ class Estimator(BaseEstimator):
             )
         if stored_format == 1:
             self._migrate()
+        if stored_format <= 2:
+            self._migrate_from_2()
         if self.__sklearn_is_fitted__():
             self._freeze()
             self._build()

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
+import numpy as np
 from sklearn import get_config, pipeline
 from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ._typing import Data
+from .hull._towards import as_batch
 
 _WITHOUT_QUERIES = """
             Without them, the last step leaves out its training rows in turn. It holds them
@@ -120,9 +122,10 @@ class Pipeline(pipeline.Pipeline):
 
     This is :class:`sklearn.pipeline.Pipeline` with four additions. Steps need no names.
     A fit that fails leaves every step as it was. ``fit(X, groups=groups)`` reaches the steps
-    that take groups. And ``project``, ``contains``, ``separate``, ``weights``, ``p_values``,
-    ``report``, ``calibrate`` and ``audit`` reach the last step, if it has them; their
-    results are in the space that the last step sees.
+    that take groups. And ``project``, ``contains``, ``separate``, ``depth``, ``clip``,
+    ``vertices``, ``weights``, ``envelope``, ``p_values``, ``report``, ``calibrate`` and
+    ``audit`` reach the last step, if it has them; their results are in the space that the
+    last step sees.
 
     Parameters
     ----------
@@ -190,10 +193,46 @@ class Pipeline(pipeline.Pipeline):
 
     contains = _forwarded("contains")
     separate = _forwarded("separate")
+    depth = _forwarded("depth")
     weights = _forwarded("weights")
+    envelope = _forwarded("envelope")
     project = _forwarded("project", leaves_out=True)
     p_values = _forwarded("p_values", leaves_out=True)
     report = _forwarded("report", leaves_out=True)
+
+    @available_if(_last_step_has("clip"))
+    def clip(self, X: Data, towards: Data = None) -> Any:
+        """Transform the queries and the point, and call ``clip`` on the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, ...)
+            The queries.
+
+        towards : array-like of the shape of one query, default=None
+            A sample that the other steps take into the hull. None is the mean of the rows
+            that the last step holds.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_features)
+            Points in the space that the last step sees.
+        """
+        if towards is not None:
+            towards = self._for_last_step(as_batch(towards, np.ndim(X) - 1))
+        return self[-1].clip(self._for_last_step(X), towards)
+
+    @available_if(_last_step_has("vertices"))
+    def vertices(self) -> Any:
+        """Call ``vertices`` on the last step, which holds the transformed training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_vertices,)
+            The indices of the training rows that are vertices in that space.
+        """
+        check_is_fitted(self)
+        return self[-1].vertices()
 
     @available_if(_last_step_has("calibrate"))
     def calibrate(self, X: Data) -> Self:

@@ -202,3 +202,53 @@ def test_progress_is_shown_only_when_asked(capsys):
     assert capsys.readouterr() == ("", "")
     project(TRIANGLE, SQUARE, verbose=True)
     assert "4/4" in capsys.readouterr().err
+
+
+def test_locality_minimises_the_penalised_objective(rng):
+    X, Q, locality = rng.normal(size=(80, 5)), rng.normal(size=(6, 5)), 0.1
+    result = ConvexHullProjector(locality=locality).fit(X).project(Q)
+    weights, squares = result.weights.toarray(), ((X - Q[:, None]) ** 2).sum(axis=2)
+    assert_allclose(result.points, weights @ X)
+    assert_allclose(result.residuals, Q - result.points, atol=1e-12)
+    penalties = locality * (weights * squares).sum(axis=1)
+    objectives = (1 - locality) * (result.residuals**2).sum(axis=1) + penalties
+    assert_allclose([result.distances, result.lower_bounds], [np.sqrt(objectives)] * 2)
+    # Weights are optimal if all of them are on rows of the least gradient.
+    gradients = locality * squares - 2 * (1 - locality) * result.residuals @ X.T
+    assert_allclose((weights * gradients).sum(axis=1), gradients.min(axis=1), atol=1e-10)
+
+
+def test_penalised_ties_do_not_depend_on_the_order_of_the_rows(rng):
+    X, Q = np.unique(rng.integers(2, size=(300, 6)), axis=0), np.full((1, 6), 0.4)
+    wide, order = np.tile(X, 30), rng.permutation(len(X))
+    model = ConvexHullProjector(output="weights", locality=0.2)
+    first, second = (model.fit(rows).transform(np.tile(Q, 30)) for rows in (wide, wide[order]))
+    assert_allclose(first.toarray()[:, order], second.toarray(), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "options", [{"locality": 1}, {"locality": -0.1}, {"locality": 0.1, "solver": "greedy"}]
+)
+def test_bad_locality_is_refused_by_fit(options):
+    with pytest.raises(ValueError, match="locality"):
+        ConvexHullProjector(**options).fit(np.eye(2))
+
+
+def test_synthetic_california(data_file):
+    sales = pd.read_csv(data_file("smoking.csv")).pivot_table("cigsale", "state", "year")
+    donors, treated = sales.drop("California").loc[:, :1988], sales.loc[["California"], :1988]
+    weights = ConvexHullProjector().fit(donors).project(treated).weights.toarray()[0]
+    heaviest = pd.Series(weights, donors.index).nlargest(3).round(3)
+    assert heaviest.to_dict() == {"Utah": 0.394, "Montana": 0.232, "Nevada": 0.205}
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars"])
+def test_weights_in_a_table_are_dense_if_they_fit(container):
+    pytest.importorskip(container)
+    X, model = [[0], [4], [8]], ConvexHullProjector(output=("distance", "weights"))
+    table = model.set_output(transform=container).fit_transform(X)
+    assert list(table.columns) == ["hull_distance", *(f"hull_weight_{i}" for i in range(3))]
+    assert_allclose(table.to_numpy(), [[4, 0, 1, 0], [0, 0.5, 0, 0.5], [4, 0, 1, 0]])
+    assert_allclose(model.transform([[1]]).to_numpy(), [[0, 0.75, 0.25, 0]])
+    with config_context(working_memory=1e-5), pytest.raises(ValueError, match="Keep them"):
+        model.transform([[1]])

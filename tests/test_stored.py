@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from skhull import HullDistanceClassifier
+from skhull import ConvexHullProjector, HullDistanceClassifier, SimplicialRegressor
 
 STORED = Path(__file__).parent / "stored"
 
@@ -50,8 +50,9 @@ def test_what_was_stored_gives_its_answers(name, monkeypatch):
         assert_same(getattr(pickle.loads(pickle.dumps(model)), method)(queries), answers)
 
 
-def stored_models(name):
-    return [case[0] for case in pickle.loads((STORED / "version_1" / name).read_bytes())]
+def stored_models(name, version=1):
+    cases = pickle.loads((STORED / f"version_{version}" / name).read_bytes())
+    return [case[0] for case in cases]
 
 
 def test_format_1_keeps_what_fit_transform_did():
@@ -73,6 +74,31 @@ def test_format_1_has_the_precision_of_its_dtype():
     beyond = double.rows_[[double.rows_[:, 0].argmax()]] * (1 + 1e-7)
     assert (double.contains(beyond), single.contains(beyond)) == (False, True)
     assert not single.rows_.flags.writeable
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_early_projectors_have_no_locality(version):
+    models = stored_models("projectors.pickle", version)
+    models += stored_models("unfitted.pickle", version)
+    projectors = [model for model in models if isinstance(model, ConvexHullProjector)]
+    assert {model.get_params()["locality"] for model in projectors} == {0}
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_early_regressors_have_envelopes(version):
+    model = stored_models("interpolators.pickle", version)[0]
+    refitted, Q = clone(model).fit(model.sites_, model.values_), model.sites_[:5] / 2
+    assert_allclose(model.envelope(Q), refitted.envelope(Q), atol=1e-9)
+
+
+def test_an_early_regressor_lacks_the_targets_of_equal_rows():
+    state = SimplicialRegressor().fit([[0], [0], [1]], [0, 2, 1]).__getstate__()
+    del state["value_ranges_"]
+    model = SimplicialRegressor()
+    model.__setstate__(state | {"_format": 2})
+    assert model.predict([[0]]) == 1
+    with pytest.raises(ValueError, match="Fit it again"):
+        model.envelope([[0]])
 
 
 def test_a_later_format_is_refused():

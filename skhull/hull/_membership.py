@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from .._base import atomic_fit
-from .._engine import DEFAULT_TOLERANCE, Verdict, separate
+from .._engine import DEFAULT_TOLERANCE, Verdict, affine_frame, depths, separate
 from .._options import check_choice, check_real
 from .._resources import UNDECIDED
 from .._typing import Array, Data
@@ -163,20 +163,51 @@ class HullMembership(BaseHullEstimator):
         """
         return HullSeparation(**vars(self._verdict(X, with_proofs=True)))
 
+    @blockwise
+    def depth(self, X: Data) -> Array:
+        """Measure how far inside or outside each query is, whatever the units.
+
+        The depth is 1 − t, for the least t such that the hull, scaled by t about the mean
+        of the training rows, holds the query. No affine map of the data changes it. Read
+        more in the :ref:`user guide <depth>`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            1 at the mean, 0 on the boundary, negative outside, and −inf off the span of a
+            flat hull. Unless ``tol`` is raised, `contains` is ``depth >= 0``.
+        """
+        queries = check_samples(self, X, reset=False)
+        frame = affine_frame(self._hull, self._precision)
+        precision = queries.coarser(self._precision)
+        with self._resources(len(queries.rows)) as resources:
+            values, converged = depths(frame, queries.rows, precision, self._tol, resources)
+        self._warn_unless(converged, "Their depths may be too large.")
+        return values
+
     def _check_options(self) -> None:
         if isinstance(self.tol, str):
             check_choice(self.tol, "tol, unless it is a number,", ["auto"])
         else:
             check_real(self.tol, "tol")
 
+    @property
+    def _tol(self) -> float:
+        return DEFAULT_TOLERANCE if self._options.tol == "auto" else float(self._options.tol)
+
     def _verdict(self, X: Data, *, with_proofs: bool) -> Verdict:
-        queries, tol = check_samples(self, X, reset=False), self._options.tol
+        queries = check_samples(self, X, reset=False)
         with self._resources(len(queries.rows)) as resources:
             verdict = separate(
                 self._hull,
                 queries.rows,
                 resources,
-                DEFAULT_TOLERANCE if tol == "auto" else float(tol),
+                self._tol,
                 precision=queries.coarser(self._precision),
                 with_proofs=with_proofs,
             )

@@ -9,13 +9,26 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic_fit
-from .._engine import IN_MEMORY, Groups, Problem, Solution, check_solver, chunks, solve
+from .._engine import (
+    IN_MEMORY,
+    Groups,
+    Problem,
+    Solution,
+    affine_frame,
+    check_solver,
+    chunks,
+    clipped,
+    solve,
+    vertices,
+)
 from .._options import check_choice, check_flag, check_real
 from .._typing import Array, Data
-from .._validation import check_rows, groups_to_leave_out, refuse_groups
+from .._validation import check_rows, check_samples, groups_to_leave_out, refuse_groups
 from ._base import BaseHullEstimator
 from ._dask import blockwise, is_dask
+from ._frames import check_frame_size, dense_in_frames
 from ._results import HullProjection, nearest_points
+from ._towards import weights_towards
 
 _OUTPUTS = ("distance", "weights", "projection", "residual")
 # With so few, the score's noise is already a quarter of a good space's lead over junk.
@@ -41,12 +54,18 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
     output : {"distance", "weights", "projection", "residual"} or tuple, default="distance"
         What `transform` gives: one column of distances, sparse weights with a column for
         each training row, the nearest points, or the queries minus those. A tuple puts
-        several side by side.
+        several side by side. In a pandas or polars table the weights are dense.
 
     leave_one_out : bool, default=True
         Whether `fit_transform` projects each training row on the hull of the others, so
         that later steps of a pipeline train on features like those of new rows. False
         makes it ``fit(X).transform(X)``, where every distance is 0.
+
+    locality : float, default=0.0
+        A penalty :math:`\lambda < 1` on far rows. The weights then minimise
+        :math:`(1 - \lambda) \|\sum_i \alpha_i x_i - q\|^2 + \lambda \sum_i \alpha_i
+        \|x_i - q\|^2`. Distances and their bounds are the root of that, and so are 0 only
+        at a training row. Points and residuals are those of the weights. See :ref:`locality`.
 
     solver : str, default="auto"
         ``"auto"`` is the exact default. For comparison, ``"gradient_projection"`` is the
@@ -120,6 +139,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         *,
         output: str | tuple[str, ...] = "distance",
         leave_one_out: bool = True,
+        locality: float = 0.0,
         solver: str = "auto",
         tol: float = 0.0,
         max_steps: int | None = None,
@@ -129,6 +149,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
     ) -> None:
         self.output = output
         self.leave_one_out = leave_one_out
+        self.locality = locality
         self.solver = solver
         self.tol = tol
         self.max_steps = max_steps
@@ -195,6 +216,48 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         solution = self._solve(self.rows_, _OUTPUTS, left_out)
         return HullProjection._from_solution(solution, self._hull, self.rows_, left_out)
 
+    def clip(self, X: Data, towards: Data = None) -> Array:
+        """Move each query that is outside straight towards a point, until it is on the hull.
+
+        ``locality``, ``solver`` and ``tol`` play no part. Read more in the
+        :ref:`user guide <clipping>`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        towards : array-like of the shape of one query, default=None
+            A point of the hull. None is the mean of the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_features)
+            Points of the hull. A query inside is unchanged, and one off the span of a flat
+            hull goes all the way.
+        """
+        check_is_fitted(self)
+        return self._clip(X, None if towards is None else weights_towards(self, towards))
+
+    def vertices(self) -> Array:
+        """Find the training rows that are no mixture of the others.
+
+        ``locality``, ``solver`` and ``tol`` play no part. Read more in the
+        :ref:`user guide <vertices>`.
+
+        Returns
+        -------
+        ndarray of shape (n_vertices,)
+            Their indices, in rising order. Of equal rows, only the first is listed.
+        """
+        check_is_fitted(self)
+        frame = affine_frame(self._hull, self._precision)
+        with self._resources(len(self.rows_)) as resources:
+            rows, is_proved = vertices(frame, resources)
+        self._warn_unless(is_proved, "Those rows are listed, but may not be vertices.")
+        return rows
+
+    @dense_in_frames
     @blockwise
     def transform(self, X: Data) -> Array | sparse.csr_array:
         """Project queries on the hull, and give the chosen ``output``.
@@ -207,12 +270,14 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         Returns
         -------
         ndarray or scipy.sparse.csr_array of shape (n_queries, n_features_out)
-            Sparse if the output includes the weights.
+            Sparse if the output includes the weights, unless ``set_output`` asks for a table.
         """
         queries = check_rows(self, X, reset=False)
+        check_frame_size(self, len(queries))
         return self._features(self._solve(queries, self._outputs), queries)
 
     @atomic_fit
+    @dense_in_frames
     def fit_transform(
         self, X: Data, y: Data = None, groups: Data = None
     ) -> Array | sparse.csr_array:
@@ -239,6 +304,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             As from `transform`.
         """
         rows, outputs = self.fit(X).rows_, self._outputs
+        check_frame_size(self, len(rows))
         if self.leave_one_out:
             left_out = groups_to_leave_out(groups, len(rows))
             return self._features(self._solve(rows, outputs, left_out), rows, left_out)
@@ -331,6 +397,18 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         check_flag(self.leave_one_out, "leave_one_out")
         check_solver(self.solver)
         check_real(self.tol, "tol", 0, 1)
+        check_real(self.locality, "locality", 0, 1)
+        if self.locality and self.solver != "auto":
+            raise ValueError(f"locality needs solver='auto', not {self.solver!r}.")
+
+    def _migrate(self) -> None:
+        self.locality = 0.0  # It must be there before the options are kept.
+        super()._migrate()
+
+    def _migrate_from_2(self) -> None:
+        self.locality = 0.0
+        if self.__sklearn_is_fitted__():
+            self._options.locality = 0.0
 
     @property
     def _outputs(self) -> tuple[str, ...]:
@@ -343,15 +421,28 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             self._solve(queries, _OUTPUTS), self._hull, queries
         )
 
+    @blockwise
+    def _clip(self, X: Data, towards: sparse.csr_array | None) -> Array:
+        queries = check_samples(self, X, reset=False)
+        frame = affine_frame(self._hull, self._precision)
+        precision = queries.coarser(self._precision)
+        with self._resources(len(queries.rows)) as resources:
+            points, converged = clipped(frame, queries.rows, towards, precision, resources)
+        self._warn_unless(converged, "Their points are in the hull, but may be off their rays.")
+        return points
+
     def _solve(
         self, queries: Array, outputs: tuple[str, ...], groups: Groups | None = None
     ) -> Solution:
         """Do no more work than the ``outputs`` need."""
-        solver = self._options.solver
+        solver, locality = self._options.solver, self._options.locality
         problem = Problem(
             solver=solver,
             tol=self._options.tol,
+            locality=locality,
             most_local="weights" in outputs and solver == "auto",
+            # Penalised weights tie on a lattice too, and only one path settles that.
+            reproducible="weights" in outputs and locality > 0,
             with_residuals="residual" in outputs,
             groups=groups,
         )

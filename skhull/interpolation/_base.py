@@ -110,9 +110,13 @@ class InterpolatingRegressorMixin(MultiOutputMixin, RegressorMixin, BaseInterpol
         """
         y = check_targets(self, y)
         first = y[self._fit_sites(X, y)]
+        self._fit_targets(y, first)
+        return self
+
+    def _fit_targets(self, y: Array, first: Array) -> None:
+        """Keep what is needed of the targets. ``first`` has that of each site's first row."""
         # Averaging differences keeps a target exact when its duplicates agree.
         self.values_ = first + self._site_means() @ (y - first[self.row_sites_])
-        return self
 
     def predict(self, X: Data) -> Array:
         """Interpolate the targets.

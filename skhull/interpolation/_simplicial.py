@@ -8,10 +8,20 @@ hull, p is its nearest point.
 Belkin, Hsu and Mitra (2018, arXiv:1806.05161) bound the risk of the predictor.
 """
 
+from itertools import product
+
 import numpy as np
 from scipy import sparse
 
-from .._engine import Problem, Table, separate, solve, weight_matrix
+from .._engine import (
+    Problem,
+    Table,
+    affine_frame,
+    separate,
+    solve,
+    upper_envelope,
+    weight_matrix,
+)
 from .._options import check_choice, check_flag
 from .._resources import UNDECIDED, ResourcesMixin
 from .._typing import Array, Data
@@ -85,13 +95,13 @@ class _BaseSimplicial(ResourcesMixin, BaseInterpolator):
         if self.__sklearn_is_fitted__():
             self.scale_ = None
 
-    def _weights(self, samples: Samples) -> sparse.csr_array:
+    def _weights(self, samples: Samples, problem: Problem = _SIMPLEX) -> sparse.csr_array:
         index, n_queries = self._index, len(samples.rows)
         is_projected = self._is_projected(samples)
         is_merged = index.is_merged_site(samples.rows)
         stretched = index.stretched(samples.rows)
         # Each query takes at most one of these routes. Without one, its row stays empty.
-        routes = [(is_projected & ~is_merged, index.rescaled, stretched, _SIMPLEX)]
+        routes = [(is_projected & ~is_merged, index.rescaled, stretched, problem)]
         if is_merged.any():  # Only its raw values tell such a site from its twin.
             routes.append((is_merged, index.raw, samples.rows, _NEAREST_SITE))
         if self._options.outside == "nearest":
@@ -101,9 +111,9 @@ class _BaseSimplicial(ResourcesMixin, BaseInterpolator):
         positions, n_solved = np.full(n_queries, -1), 0
         parts, converged = [], np.ones(n_queries, bool)
         with self._resources(n_queries) as resources:
-            for takes_route, hull, queries, problem in routes:
+            for takes_route, hull, queries, goal in routes:
                 which = np.flatnonzero(takes_route)
-                solution = solve(hull, queries[which], problem, resources)
+                solution = solve(hull, queries[which], goal, resources)
                 parts.append(solution.weights)
                 converged[which] = solution.converged
                 positions[which] = n_solved + np.arange(len(which))
@@ -182,6 +192,8 @@ class SimplicialRegressor(InterpolatingRegressorMixin, _BaseSimplicial):
         The site of each training row.
     values_ : ndarray of shape (n_sites,) or (n_sites, n_outputs)
         The mean target at each site.
+    value_ranges_ : ndarray of shape (2, n_sites) or (2, n_sites, n_outputs)
+        The least and the greatest target at each site.
     n_features_in_ : int
         Number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -207,6 +219,61 @@ class SimplicialRegressor(InterpolatingRegressorMixin, _BaseSimplicial):
     """
 
     _outside_choices = ("project", "nearest", "nan", "raise")
+    value_ranges_: Array | None
+
+    def envelope(self, X: Data) -> tuple[Array, Array]:
+        """Give the least and the greatest value that any weights could give each query.
+
+        They range over all convex weights on the training rows that give the query's point,
+        so equal rows count with their own targets. For a query outside, ``outside`` chooses
+        the point. Read more in the :ref:`user guide <envelopes>`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        lower : ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            The least ``weights @ y``, for each output on its own.
+        upper : ndarray of the same shape
+            The greatest.
+        """
+        samples = check_samples(self, X, reset=False)
+        if self.value_ranges_ is None:
+            raise ValueError(
+                "This regressor was stored with only the mean target of its equal rows, and an "
+                "envelope needs all of them. Fit it again."
+            )
+        frame = affine_frame(self._index.raw, self._precision)
+        weights = self._weights(samples, Problem())  # Any that give the point will do.
+        answered = np.flatnonzero(np.diff(weights.indptr))
+        weights = weights[answered]
+
+        ranges = self.value_ranges_.reshape(2, len(self.sites_), -1)
+        bounds = np.full((2, len(samples.rows), ranges.shape[2]), np.nan)
+        converged = np.ones(len(samples.rows), bool)
+        with self._resources(2 * len(answered) * ranges.shape[2]) as resources:
+            for (side, sign), k in product(enumerate((-1, 1)), range(ranges.shape[2])):
+                tops = upper_envelope(frame, sign * ranges[side, :, k], weights, resources)
+                bounds[side, answered, k] = sign * tops.values + 0.0
+                converged[answered] &= tops.converged
+        self._warn_unless(converged, "Their envelopes may be too wide.")
+        # Where the two are equal, rounding may have crossed them.
+        lower, upper = np.sort(bounds, axis=0).reshape(2, -1, *self.values_.shape[1:])
+        return lower, upper
+
+    def _fit_targets(self, y: Array, first: Array) -> None:
+        super()._fit_targets(y, first)
+        self.value_ranges_ = np.array([first, first])
+        np.minimum.at(self.value_ranges_[0], self.row_sites_, y)
+        np.maximum.at(self.value_ranges_[1], self.row_sites_, y)
+
+    def _migrate_from_2(self) -> None:
+        if self.__sklearn_is_fitted__():
+            has_copies = len(self.sites_) < len(self.row_sites_)
+            self.value_ranges_ = None if has_copies else np.array([self.values_, self.values_])
 
 
 class SimplicialClassifier(InterpolatingClassifierMixin, _BaseSimplicial):

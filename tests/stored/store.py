@@ -35,8 +35,10 @@ def projectors():
         {"leave_one_out": True, "tol": 1e-12, "max_steps": 5000, "n_jobs": 1},
         {"solver": "gradient_projection"},
         {"solver": "greedy"},
+        {"locality": 0.1, "output": ("distance", "weights")},
     ]:
         yield from answers(skhull.ConvexHullProjector(**options).fit(X), "transform")
+    yield from answers(skhull.ConvexHullProjector().fit(X), "clip")
     for dtype in (np.float16, np.float32):
         yield from answers(skhull.ConvexHullProjector().fit(X.astype(dtype)), "score_samples")
     model = skhull.ConvexHullProjector().fit(images[:25])
@@ -49,7 +51,7 @@ def memberships():
     for tol, dtype in [("auto", np.float64), ("auto", np.float32), (0.5, np.float64)]:
         yield from answers(skhull.HullMembership(tol=tol).fit(X.astype(dtype)), "contains")
     mixed = frame.astype({"a": np.float32})
-    yield from answers(skhull.HullMembership().fit(mixed), "contains")
+    yield from answers(skhull.HullMembership().fit(mixed), "contains", "depth")
 
 
 def classifiers():
@@ -111,6 +113,8 @@ def interpolators():
         if outside != "nan":
             model = skhull.SimplicialClassifier(outside=outside).fit(X, labels)
             yield from answers(model, "predict_proba", queries=queries)
+    twice = skhull.SimplicialRegressor().fit(np.vstack([X, X]), targets.ravel())
+    yield from answers(twice, "predict", "envelope")
     units = [1, 1000, 1, 0.001]
     for rescale in ("auto", True, False):
         model = skhull.SimplicialRegressor(rescale=rescale).fit(X * units, targets[:, 0])
