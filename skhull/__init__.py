@@ -6,10 +6,12 @@ from .hull import (
     ConvexHullProjector,
     HullAudit,
     HullDistanceClassifier,
+    HullGap,
     HullMembership,
     HullOutlierDetector,
     HullProjection,
     HullSeparation,
+    hull_gap,
 )
 from .inspection import (
     FarthestSamplesDisplay,
@@ -40,6 +42,7 @@ __all__ = [
     "HullDistanceClassifier",
     "HullDistanceDisplay",
     "HullErrorDisplay",
+    "HullGap",
     "HullMembership",
     "HullOutlierDetector",
     "HullProjection",
@@ -54,5 +57,6 @@ __all__ = [
     "SupportDisplay",
     "TorchEmbedder",
     "WaveletTransformer",
+    "hull_gap",
     "pairwise_summary",
 ]

@@ -2,6 +2,7 @@
 
 from ._classifier import HullDistanceClassifier
 from ._detection.audit import HullAudit
+from ._gap import HullGap, hull_gap
 from ._membership import HullMembership
 from ._outliers import HullOutlierDetector
 from ._projector import ConvexHullProjector
@@ -11,8 +12,10 @@ __all__ = [
     "ConvexHullProjector",
     "HullAudit",
     "HullDistanceClassifier",
+    "HullGap",
     "HullMembership",
     "HullOutlierDetector",
     "HullProjection",
     "HullSeparation",
+    "hull_gap",
 ]
