@@ -35,10 +35,12 @@ from .active_set.points import (
     Point,
     Points,
     Ruler,
+    measure,
     move_to_row,
     new_points,
     new_ruler,
     point_of,
+    starting_at,
     with_capacity,
 )
 from .active_set.wolfe import Goal, WolfeScratch, descend, most_entrants
@@ -109,6 +111,8 @@ class ColumnGeneration:
         self.pricer = pricer
         self.settings = _settings(pricer, problem, max_steps)
         progress, points = np.zeros(len(queries), PROGRESS), new_points(queries)
+        if problem.starts is not None:
+            points = starting_at(points, problem.starts)
         thresholds = np.inf if problem.thresholds is None else problem.thresholds
         progress["threshold"] = thresholds / pricer.hull.unit
         points.states["uses_qr"] = queries.shape[1] < tuning.FEWEST_CHOLESKY_COLUMNS
@@ -282,7 +286,10 @@ def _descend_or_stop(
             return SEEDING  # Its group is the whole of a sketch.
         if not header.count:
             raise RuntimeError("The pricer offered a query no row.")
-        move_to_row(point, rows, members[largest(scores)], ruler)
+        if state.size:  # It was given a start.
+            measure(point, rows, ruler, point.residual)
+        else:
+            move_to_row(point, rows, members[largest(scores)], ruler)
     elif sets.guarantee != Guarantee.HEURISTIC:
         progress.lower_bound = lower_bound(dual.terms, state.dual_value, header.violation_bound)
         if progress.lower_bound > progress.threshold:

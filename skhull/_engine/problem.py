@@ -35,6 +35,8 @@ class Problem:
     # (m,) Stop as soon as a distance is proved to be above its threshold.
     thresholds: Array | None = None
     groups: Groups | None = None
+    # (m, n) The weights of an earlier solution on the same `Table`. They only save steps.
+    starts: sparse.csr_array | None = None
     with_residuals: bool = False
     # Any other is one of `reference`, which find the plain nearest point.
     solver: str = "auto"
@@ -57,7 +59,8 @@ class Problem:
         """Give the problem of some of the queries."""
         thresholds = None if self.thresholds is None else self.thresholds[which]
         groups = self.groups and Groups(self.groups.of_rows, self.groups.of_queries[which])
-        return replace(self, thresholds=thresholds, groups=groups)
+        starts = None if self.starts is None else self.starts[which]
+        return replace(self, thresholds=thresholds, groups=groups, starts=starts)
 
 
 @dataclass(frozen=True)
