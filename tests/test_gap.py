@@ -1,10 +1,13 @@
+import re
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from hard_cases import cases
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import nnls_distances, spread
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from skhull import hull_gap
@@ -76,6 +79,42 @@ def test_the_breast_cancer_classes_are_just_separable():
     assert rough.lower_bound < gap.distance < rough.distance
 
 
+@pytest.mark.parametrize("digit", [0, 3, 8])
+def test_many_rows_with_copies_in_any_order(rng, digit):
+    X, y = load_digits(return_X_y=True)
+    A, B = np.tile(X[y == digit], (2, 1)), X[y != digit]
+    gap, order = hull_gap(A, B), rng.permutation(len(B))
+    assert_proved(gap, A, B)
+    assert (gap.distance == 0) == (digit == 8)
+    assert_array_equal(*np.split(gap.weights_a, 2))
+    assert_allclose(hull_gap(A, B[order]).weights_b, gap.weights_b[order], atol=1e-9)
+
+
+def test_an_offset_hides_no_row_that_is_not_solved_on(rng):
+    A, B = rng.integers(2**20, size=(2, 2000, 3)) + np.c_[[0, 2**20]][..., None] * [1, 0, 0]
+    near, far = hull_gap(A, B), hull_gap(A + 2**52, B + 2**52)
+    assert_proved(near, A, B)
+    assert_allclose([far.distance, far.lower_bound], near.distance, 1e-7)
+
+
+def test_few_rows_are_copied(rng):
+    A, B = rng.integers(128, size=(2, 20_000, 200), dtype=np.uint8)
+    A[:, :100], B[:, :100] = A[:, :1], B[:, :1] + 128
+    hull_gap(A[:200], B[:200])  # Loads the kernels.
+    tracemalloc.start()
+    gap, (_, peak) = hull_gap(A, B), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_allclose(gap.lower_bound, 10)
+    assert peak < 8 * (A.size + B.size) / 2
+
+
+def test_progress_is_shown_only_when_asked(capsys):
+    hull_gap(np.eye(2), -np.eye(2))
+    assert capsys.readouterr() == ("", "")
+    hull_gap(np.eye(2), -np.eye(2), verbose=True)
+    assert re.search("GapSearch: [1-9]", capsys.readouterr().err)
+
+
 def test_a_far_row_costs_no_digits():
     gap = hull_gap([[0, 0], [0, 1]] * 10 + [[-1e15, 0]], [[1e-3, 0.5], [1, 0], [1, 1]])
     assert_allclose([gap.distance, gap.lower_bound], 1e-3, rtol=1e-9)
@@ -100,7 +139,7 @@ def test_bad_input_is_named():
     for A, B, message in [
         (np.eye(2), np.eye(3), "samples of shape"),
         (np.eye(2), [[0, np.nan]], "B"),
-        (np.empty((0, 2)), np.eye(2), "0 sample"),
+        (np.empty((0, 2)), np.eye(2), "A has no samples"),
         ([[1e305]], [[1e305]], "overflow"),
         (table, table[["y", "x"]], "same columns"),
     ]:

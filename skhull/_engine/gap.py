@@ -8,8 +8,10 @@ Project the point at height μ above the origin. If the answer is at height 0, i
 in the slice. Its height is a rising, piecewise linear function of μ, whose slope is near 1 if h
 is a few times the rows' radius. The secant method thus finds μ in about three projections.
 
-Whatever μ is, the weights of each side, rescaled, give an upper bound on the gap, and the
-residual gives a pair of planes and so a lower bound. Both are measured on the user's rows.
+Only a *shortlist* of the rows is copied and lifted so. Whatever it and μ are, the weights of
+each side, rescaled, give an upper bound on the gap. The residual gives a pair of planes, which
+are measured on all rows, and so a lower bound. Rows that are beyond those of the shortlist join
+it, as in column generation.
 """
 
 from collections.abc import Iterator
@@ -18,13 +20,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .affine import check_copy
 from .certificate import lengths
 from .data.hull import Hull
-from .data.table import Table, check_peak
+from .data.table import Table
 from .membership import separate
-from .problem import Problem, Resources
-from .runtime.batching import chunks
+from .problem import Problem, Resources, weight_matrix
+from .runtime.batching import chunks, memory_budget
+from .runtime.threads import single_threaded_blas
 from .runtime.vectors import Array
 from .solve import solve
 from .tolerances import (
@@ -39,7 +41,9 @@ from .tolerances import (
 _HEIGHT = 4  # h, in radii. More would cost digits, and fewer would cost projections.
 _MOST_PROJECTIONS = 12
 _LARGEST_GAP = 2.0**-7  # Bounds further apart than this share never meet, whatever the extent.
-_SAMPLE = 128  # The rows from which centres and radii are taken. Any would be right.
+_FIRST_ROWS = 128  # Of each side. They also give its centre, and any would be right.
+_ROWS_PER_USED_ROW = 8  # Each side adds so many. With fewer, a large support takes many rounds.
+_CACHED_VALUES = 2**15
 
 
 class Gap(NamedTuple):
@@ -59,7 +63,7 @@ class _Pair(NamedTuple):
 
     distance: float
     allowance: float  # How far below the distance a lower bound counts as meeting it.
-    weights: Array  # (n_a + n_b,)
+    weights: Array  # On the shortlist, as it was then.
 
 
 class _Slab(NamedTuple):
@@ -70,43 +74,90 @@ class _Slab(NamedTuple):
     offset: float
 
 
+@single_threaded_blas()
 def find_gap(A: Array, B: Array, resources: Resources) -> Gap:
     """Give the nearest points of two hulls and the widest slab between them, if any."""
-    both = _TwoHulls(A, B)
+    shortlist = _Shortlist(_Side(A, 1), _Side(B, -1))
     pair = _Pair(np.inf, 0.0, np.empty(0))
     slab = _Slab(0.0, np.full(A.shape[1], np.nan), np.nan)
-    for weights, direction in both.proposals(resources):
-        pair = min(both.pair(weights), pair, key=lambda each: each.distance)
-        if direction.any():
-            slab = max(slab, both.slab(direction), key=lambda each: each.width)
+    proposals, converged = shortlist.proposals(resources), False
+    while not converged and (proposal := next(proposals, None)):
+        weights, direction = proposal
+        pair = min(shortlist.pair(weights), pair, key=lambda each: each.distance)
+        reaches = None
+        if pair.distance and direction.any():
+            found, reaches = shortlist.slab(direction)
+            slab = max(slab, found, key=lambda each: each.width)
         is_proved = slab.width > 0 or pair.distance == 0
-        if converged := is_proved and pair.distance - slab.width <= pair.allowance:
-            break
+        converged = bool(is_proved and pair.distance - slab.width <= pair.allowance)
+        if not converged and reaches and shortlist.grow(reaches, weights):
+            proposals = shortlist.proposals(resources)  # Those of the old rows are dropped.
     distance = max(pair.distance, slab.width)  # Only by rounding can the slab be wider.
-    weights_a, weights_b = np.split(pair.weights, [len(A)])
-    return Gap(distance, slab.width, bool(converged), weights_a, weights_b, *slab[1:])
+    weights_a, weights_b = shortlist.on_sides(pair.weights)
+    return Gap(distance, slab.width, converged, weights_a, weights_b, *slab[1:])
 
 
-class _TwoHulls:
-    """The rows of both sides, each about a centre of its own, and the second reflected."""
+class _Side:
+    """One set of rows, about a centre of its own. With the sign -1 they are reflected."""
 
-    def __init__(self, A: Array, B: Array) -> None:
-        self.n_a, d = A.shape
-        check_copy(len(A) + len(B), d)
-        check_peak(max(abs(float(end)) for X in (A, B) for end in (X.min(), X.max())))
-        samples = [X[:: -(-len(X) // _SAMPLE)].astype(np.float64) for X in (A, B)]
-        self.centres = [np.sort(sample, axis=0)[len(sample) // 2] for sample in samples]
-        self.shift = self.centres[1] - self.centres[0]
-        self.lifted = np.empty((len(A) + len(B), d + 1))
-        self.edges, self.spreads = self.lifted[:, :d], np.zeros(d)
-        np.subtract(A, self.centres[0], out=self.edges[: self.n_a])
-        np.subtract(self.centres[1], B, out=self.edges[self.n_a :])
+    def __init__(self, X: Array, sign: int) -> None:
+        self.table, self.sign = Table(np.ascontiguousarray(X)), sign
+        # In the order of their hashes, so that the user's order decides nothing.
+        self.rows = self.table.distinct[np.argsort(self.table.hashes[self.table.distinct])]
+        sample = self.table[self.rows[:_FIRST_ROWS]].astype(np.float64)
+        self.centre = np.sort(sample, axis=0)[len(sample) // 2]
+
+    def edges(self, rows: Array) -> Array:
+        return self.sign * (self.table[rows] - self.centre)
+
+    def reaches(self, normal: Array) -> Array:
+        """Give how far each edge goes along a normal. The greatest is a bound on all."""
+        (n, d), sizes = self.table.shape, np.abs(normal)
+        reaches, error = np.empty(n), float64_error(d)
+        for part in chunks(n, d, limit=_CACHED_VALUES):
+            reaches[part] = self.table[part].astype(np.float64, copy=False) @ normal
+        reaches = self.sign * (reaches - self.centre @ normal)
+        # That has the rounding of any offset, so the edges that may be farthest are redone.
+        rounding = 2 * error * (np.abs(self.table.box).max(axis=0) @ sizes)
+        doubtful = np.flatnonzero(reaches >= reaches.max() - 2 * rounding)
+        for part in chunks(len(doubtful), d, limit=_CACHED_VALUES):
+            edges = self.edges(doubtful[part])
+            reaches[doubtful[part]] = edges @ normal + error * (np.abs(edges) @ sizes)
+        return reaches
+
+
+class _Shortlist:
+    """Some rows of both sides, as edges with one more column for their height. None leaves."""
+
+    def __init__(self, a: _Side, b: _Side) -> None:
+        self.sides, self.shift = (a, b), b.centre - a.centre
+        self.rows, self.signs = np.empty(0, np.intp), np.empty(0)
+        self.lifted, self.spreads = np.empty((0, len(a.centre) + 1)), np.zeros(len(a.centre))
+        self._starts: sparse.csr_array | None = None
+        for side in self.sides:
+            self._add(side, side.rows[:_FIRST_ROWS])
+
+    @property
+    def edges(self) -> Array:
+        return self.lifted[:, :-1]
+
+    def grow(self, reaches: list[Array], weights: Array) -> bool:
+        """Add a side's farthest rows if any is beyond those here. Tell whether one was."""
+        size, n_used = len(self.rows), int(np.count_nonzero(weights))
+        room = memory_budget() // (4 * self.lifted[0].nbytes)
+        wanted = min(max(_ROWS_PER_USED_ROW * n_used, size // 4), max(room, n_used))
+        for side, values in zip(self.sides, reaches, strict=True):
+            listed = self.rows[self.signs == side.sign]
+            others = side.rows[~np.isin(side.rows, listed)]
+            if len(others) and values[others].max() > values[listed].max():
+                count = min(wanted, len(others))
+                self._add(side, others[np.argpartition(-values[others], count - 1)[:count]])
+        return len(self.rows) > size
 
     def proposals(self, resources: Resources) -> Iterator[tuple[Array, Array]]:
-        """Give weights on all rows and a direction from A to B, better as a rule each time."""
+        """Give weights on the rows and a direction from A to B, better as a rule each time."""
         for radius in self._radii():
-            height = _HEIGHT * radius or 1
-            self.lifted[: self.n_a, -1], self.lifted[self.n_a :, -1] = height, -height
+            self.lifted[:, -1] = self.signs * (_HEIGHT * radius or 1)
             hull = Hull(Table(self.lifted))
             self.spreads = hull.table.columns.spreads[:-1]
             yield from self._projections(hull, resources)
@@ -119,8 +170,10 @@ class _TwoHulls:
 
     def pair(self, weights: Array) -> _Pair:
         """Make the weights of each side convex, and measure the two points."""
-        sides = [side if side.any() else side + 1 for side in np.split(weights, [self.n_a])]
-        weights = np.concatenate([side / side.sum() for side in sides])
+        weights = weights.copy()
+        for is_own in (self.signs > 0, self.signs < 0):
+            own = weights[is_own] if weights[is_own].any() else np.ones(is_own.sum())
+            weights[is_own] = own / own.sum()
         used = np.flatnonzero(weights)
         difference = self.shift - weights[used] @ self.edges[used]
         sizes = np.abs(self.shift) + weights[used] @ np.abs(self.edges[used])
@@ -133,28 +186,42 @@ class _TwoHulls:
         allowance = RELATIVE_GAP * distance + (ABSOLUTE_GAP + 4 * error) * extent
         return _Pair(float(distance), min(allowance, _LARGEST_GAP * distance), weights)
 
-    def slab(self, direction: Array) -> _Slab:
-        """Give the room between the hulls along a direction, less its rounding."""
+    def slab(self, direction: Array) -> tuple[_Slab, list[Array]]:
+        """Give the room between the hulls along a direction, less rounding; and the reaches."""
         normal = direction / lengths(direction[None])[0]
-        error, sizes = float64_error(len(normal)), np.abs(normal)
-        reaches = np.empty(len(self.edges))
-        for part in chunks(*self.edges.shape, limit=2**15):
-            edges = self.edges[part]
-            reaches[part] = edges @ normal + error * (np.abs(edges) @ sizes)
-        reach_a, reach_b = reaches[: self.n_a].max(), reaches[self.n_a :].max()
-        width = self.shift @ normal - error * (np.abs(self.shift) @ sizes) - reach_a - reach_b
-        return _Slab(
-            float(width), normal, float(self.centres[0] @ normal + reach_a + width / 2)
-        )
+        reaches = [side.reaches(normal) for side in self.sides]
+        reach_a, reach_b = map(np.max, reaches)
+        rounding = float64_error(len(normal)) * (np.abs(self.shift) @ np.abs(normal))
+        width = self.shift @ normal - rounding - reach_a - reach_b
+        offset = self.sides[0].centre @ normal + reach_a + width / 2
+        return _Slab(float(width), normal, float(offset)), reaches
+
+    def on_sides(self, weights: Array) -> Iterator[Array]:
+        """Turn weights on the first rows here into those of each side, which copies share."""
+        for side in self.sides:
+            used = np.flatnonzero(weights * self.signs[: len(weights)] * side.sign > 0)
+            own = weight_matrix(
+                np.r_[len(used)], self.rows[used], weights[used], len(side.table)
+            )
+            yield _dense(Hull(side.table).shared(own))
+
+    def _add(self, side: _Side, rows: Array) -> None:
+        self.lifted = np.vstack([self.lifted, np.c_[side.edges(rows), np.zeros(len(rows))]])
+        self.rows = np.r_[self.rows, rows]
+        self.signs = np.r_[self.signs, np.full(len(rows), side.sign)]
+        if self._starts is not None:
+            self._starts.resize(1, len(self.rows))
 
     def _projections(self, hull: Hull, resources: Resources) -> Iterator[tuple[Array, Array]]:
         """Seek the height μ from which the projection has height 0."""
         level, last_level, last_height = 0.0, 0.0, 0.0
         for _ in range(_MOST_PROJECTIONS):
             query = np.r_[self.shift / 2, level][None]
-            solution = solve(hull, query, Problem(with_residuals=True), resources)
+            problem = Problem(starts=self._starts, with_residuals=True)
+            solution = solve(hull, query, problem, resources)
             assert solution.residuals is not None
-            yield _dense(hull.shared(solution.weights)), solution.residuals[0, :-1]
+            self._starts = solution.weights
+            yield _dense(solution.weights), solution.residuals[0, :-1]
 
             height = level - solution.residuals[0, -1]
             if solution.out_of_steps[0] or abs(height) <= EPS * abs(level):
@@ -165,12 +232,11 @@ class _TwoHulls:
 
     def _radii(self) -> Iterator[float]:
         """Give the radius of typical rows, which far ones would cost digits; then of all."""
-        least = lengths(self.shift[None])[0] / 4
-        sample = np.sort(lengths(self.edges[:: -(-len(self.edges) // _SAMPLE)]))
-        if typical := max(sample[len(sample) * 9 // 10], least):
+        # The first rows are a fair sample, and the others are chosen for being far.
+        median = np.median(lengths(self.edges[: 2 * _FIRST_ROWS]))
+        if typical := max(2 * median, lengths(self.shift[None])[0] / 4):
             yield typical
-        farthest = max(lengths(self.edges[part]).max() for part in chunks(*self.edges.shape))
-        if farthest > typical or not typical:
+        if (farthest := lengths(self.edges).max()) > typical or not typical:
             yield farthest
 
 

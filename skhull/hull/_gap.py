@@ -46,7 +46,9 @@ class HullGap:
     offset: float
 
 
-def hull_gap(A: Data, B: Data, *, max_steps: int | None = None) -> HullGap:
+def hull_gap(
+    A: Data, B: Data, *, max_steps: int | None = None, verbose: bool = False
+) -> HullGap:
     r"""Measure the distance between the convex hulls of two sets of rows.
 
     It solves
@@ -70,6 +72,9 @@ def hull_gap(A: Data, B: Data, *, max_steps: int | None = None) -> HullGap:
         The most steps to take for each of a few projections, as in
         :class:`ConvexHullProjector`.
 
+    verbose : bool, default=False
+        Whether to show a count of those projections.
+
     Returns
     -------
     HullGap
@@ -88,8 +93,9 @@ def hull_gap(A: Data, B: Data, *, max_steps: int | None = None) -> HullGap:
     >>> hull_gap([[0, 0], [2, 2]], [[0, 2], [2, 0]]).distance
     0.0
     """
-    resources = _Steps(max_steps)._quiet_resources()
-    gap = find_gap(*_read_sets(A, B), resources)
+    sets = _read_sets(A, B)
+    with GapSearch(max_steps, verbose)._resources(0) as resources:  # 0: the total is unknown.
+        gap = find_gap(*sets, resources)
     if not gap.converged:
         warn(
             f"hull_gap did not converge: the distance is between {gap.lower_bound:.6g} and "
@@ -100,13 +106,13 @@ def hull_gap(A: Data, B: Data, *, max_steps: int | None = None) -> HullGap:
 
 
 @dataclass
-class _Steps(ResourcesMixin):
-    """The resources of one query, which needs no threads and has no progress to show."""
+class GapSearch(ResourcesMixin):
+    """The resources of one query, which needs no threads. A progress bar shows this name."""
 
     max_steps: int | None
+    verbose: bool
     device: str | None = None
     n_jobs: int | None = None
-    verbose: bool = False
 
 
 def _read_sets(A: Data, B: Data) -> tuple[Array, Array]:
@@ -116,6 +122,9 @@ def _read_sets(A: Data, B: Data) -> tuple[Array, Array]:
             f"A and B must have the same columns in the same order, but A has {names[0]} and B "
             f"has {names[1]}."
         )
+    for name, data in zip("AB", (A, B), strict=True):
+        if getattr(data, "shape", ())[:1] == (0,):
+            raise ValueError(f"{name} has no samples, and so no hull. Is its class missing?")
     a, b = read_numbers(A, "A")[0], read_numbers(B, "B")[0]
     if a.shape[1:] != b.shape[1:]:
         raise ValueError(
