@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-import numpy as np
 from sklearn import get_config, pipeline
 from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ._typing import Data
-from .hull._towards import as_batch
+from .hull._geometry import as_batch_like
 
 _WITHOUT_QUERIES = """
             Without them, the last step leaves out its training rows in turn. It holds them
@@ -219,7 +218,7 @@ class Pipeline(pipeline.Pipeline):
             Points in the space that the last step sees.
         """
         if towards is not None:
-            towards = self._for_last_step(as_batch(towards, np.ndim(X) - 1))
+            towards = self._for_last_step(as_batch_like(towards, X))
         return self[-1].clip(self._for_last_step(X), towards)
 
     @available_if(_last_step_has("vertices"))

@@ -1,5 +1,6 @@
 """Depth, clipping and envelopes, against closed forms, HiGHS and Qhull's facets."""
 
+import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from hard_cases import cases
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import helmert
 from scipy.optimize import linprog
 from scipy.spatial import ConvexHull
 from sklearn import config_context
@@ -164,6 +166,25 @@ def test_fill_values(rng):
     assert_allclose(envelope(X[10:], y[10:], inner)[1], expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("fill", [1e9, 1e20, -9.97e36])
+def test_fill_values_in_a_column_spoil_no_ray_between_typical_points(rng, fill):
+    X, Q = rng.normal(size=(200, 3)), 9 * rng.normal(size=(20, 3))
+    X[:10, 0], Q[:, 0] = fill, -np.sign(fill) * (4 + np.abs(Q[:, 0]))
+    nearer = np.clip(X, -1e8, 1e8)
+    assert_allclose(clip(X, Q, [0, 0, 0]), clip(nearer, Q, [0, 0, 0]), atol=1e-6)
+
+
+def test_rows_that_are_all_fill_values_give_the_right_depth_or_warn(rng):
+    X, Q = rng.normal(size=(200, 3)), 3 * rng.normal(size=(10, 3))
+    turn = helmert(3, full=True).T  # It lays the needle along the first column.
+    X[:3] = 1e6
+    assert_allclose(depth(X, Q), highs_depth(X @ turn, Q @ turn), atol=1e-6)
+    for fill in (1e12, 1e20):
+        X[:3] = fill
+        with pytest.warns(ConvergenceWarning, match="fill values"):
+            depth(X, Q)
+
+
 def test_an_envelope_follows_outside():
     X, y, Q = CUBE[:4, 1:], [0, 0, 0, 1], [[0.5, 0.5], [2, 0.75]]
     for outside, value in [("project", 0.75), ("nearest", 1), ("nan", np.nan)]:
@@ -225,10 +246,25 @@ def test_towards_is_one_point_of_the_hull():
         ConvexHullProjector().clip(Q)
 
 
-def test_a_copy_beyond_working_memory_is_refused():
-    membership = HullMembership().fit(LATTICE)
-    with config_context(working_memory=0.001), pytest.raises(ValueError, match="float64 copy"):
-        membership.depth(CUBE)
+def test_only_rows_in_a_file_are_refused_beyond_working_memory(tmp_path):
+    np.save(tmp_path / "rows.npy", LATTICE)
+    with config_context(working_memory=0.001):
+        assert_allclose(depth(LATTICE, [[1, 1.5, 1.5]]), 2 / 3)
+        membership = HullMembership().fit(np.load(tmp_path / "rows.npy", mmap_mode="r"))
+        with pytest.raises(ValueError, match="float64 copy"):
+            membership.depth(CUBE)
+    assert_allclose(membership.depth([[1, 1.5, 1.5]]), 2 / 3)
+
+
+def test_the_rows_are_copied_once(rng):
+    X = rng.integers(256, size=(100_000, 40), dtype=np.uint8)
+    depth(X[:200], X[:1])  # Loads the kernels.
+    membership = HullMembership().fit(X)
+    tracemalloc.start()
+    found, (_, peak) = membership.depth(X.mean(axis=0)[None]), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_allclose(found, 1)
+    assert peak < 2 * 8 * X.size
 
 
 def test_dask_queries_are_lazy():
@@ -262,6 +298,16 @@ def test_a_pipeline_forwards_the_methods():
     assert_allclose(pipe.clip([[2, 1, 1]], towards=[0, 0, 0]), [[1, 0, 0]], atol=1e-12)
     assert_array_equal(pipe.vertices(), np.arange(8))
     assert not hasattr(pipe, "depth")
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_pipeline_on_tables_takes_bare_numbers_as_towards(library):
+    table = pytest.importorskip(library).DataFrame
+    X, Q = (table(dict(zip("rgb", rows.T, strict=True))) for rows in (CUBE, np.c_[2.0, 1, 1]))
+    pipe = Pipeline([StandardScaler(), ConvexHullProjector()]).fit(X)
+    assert_allclose(pipe.clip(Q, towards=[0, 0, 0]), [[1, 0, 0]], atol=1e-12)
+    with pytest.raises(ValueError, match="towards must be one sample"):
+        pipe.clip(Q, towards=[0, 0])
 
 
 def test_a_small_dask_training_set_is_fetched():

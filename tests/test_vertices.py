@@ -43,6 +43,13 @@ def test_one_of_equal_or_almost_equal_rows_is_listed(rng):
     assert_array_equal(np.sort(vertices(blurred) % 100), expected)
 
 
+@pytest.mark.parametrize("fill", [1e20, -9.97e36])
+def test_fill_values(rng, fill):
+    X = rng.normal(size=(300, 3))
+    X[:10, 0] = fill
+    assert_array_equal(vertices(X), np.sort(ConvexHull(np.clip(X, -1e6, 1e6)).vertices))
+
+
 def test_few_rows():
     assert_array_equal(vertices([[1, 2]] * 3), [0])
     assert_array_equal(vertices([[1], [5], [0], [5]]), [1, 2])

@@ -3,7 +3,7 @@
 This is all that the rest of skhull imports, and the engine imports nothing from there.
 """
 
-from .affine import affine_frame
+from .affine import AffineFrame, affine_frame
 from .crossings import clipped, depths, upper_envelope
 from .data.hull import Hull
 from .data.table import BaseTable, Table, check_peak
@@ -25,6 +25,7 @@ __all__ = [
     "DEFAULT_TOLERANCE",
     "IN_MEMORY",
     "RELATIVE_TIE",
+    "AffineFrame",
     "BaseTable",
     "Groups",
     "Hull",

@@ -15,6 +15,7 @@ The coordinates are a float64 copy of the distinct rows, with at most one column
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from scipy import linalg, sparse
 from .certificate import Tolerance, lengths, misses
 from .data.hull import Hull
 from .data.table import Table
-from .runtime.batching import chunks, memory_budget
+from .runtime.batching import chunks
 from .runtime.vectors import Array
 from .tolerances import (
     CERTIFIED_ZERO,
@@ -34,7 +35,7 @@ from .tolerances import (
     SOLVE_ROUNDING,
 )
 
-_FAR = 2.0**6  # In spreads.
+_FAR, _VERY_FAR = 2.0**6, 2.0**24  # In spreads.
 
 
 def affine_frame(hull: Hull, precision: Array | float) -> "AffineFrame":
@@ -60,9 +61,8 @@ class AffineFrame:
 
     def __init__(self, raw: Hull, precision: bytes, heeds_far_rows: bool) -> None:
         raw.check_resolution()
-        check_copy(len(raw.distinct), raw.table.shape[1])
-        self.raw, self._precision = raw, precision
-        self.tolerance = Tolerance(raw.table, DEFAULT_TOLERANCE, np.frombuffer(precision))
+        self.raw, self.precision = raw, np.frombuffer(precision)
+        self.tolerance = Tolerance(raw.table, DEFAULT_TOLERANCE, self.precision)
         self._medians, units = self.tolerance.medians, self.tolerance.units
         ranges = raw.table.box[1] - raw.table.box[0]
         widths = DEFAULT_TOLERANCE * units + self.tolerance.margins(self._medians)
@@ -70,23 +70,23 @@ class AffineFrame:
         self._is_constant = ranges == 0
         self._widths = np.where(ranges > 0, np.maximum(widths, narrowest), np.inf)
 
-        edges = np.empty((len(raw.distinct), len(ranges)))
-        for part in chunks(*edges.shape):
-            edges[part] = (raw.table[raw.distinct[part]] - self._medians) / self._widths
-        shares = np.ones(len(edges)) if heeds_far_rows else _shares(edges)
-        self._centre = shares @ edges / shares.sum()
-        edges -= self._centre
-        self._axes, self._spreads = self._thick_axes(edges, shares)
+        self._centre = np.zeros(len(ranges))  # Until it is known.
+        shares = np.ones(len(raw.distinct)) if heeds_far_rows else self._shares()
+        self._centre = sum(shares[part] @ edges for part, edges in self._rows()) / shares.sum()
+        self._axes, self._spreads = self._thick_axes(shares)
         self.is_flat = np.count_nonzero(self._axes.any(axis=0)) < np.count_nonzero(ranges)
         if (ranges > GROSS_DEVIATION * units).any() and not (self.is_flat or heeds_far_rows):
             # Turning the axes would spread the rounding of a fill value to all columns.
             self._axes = np.eye(len(ranges))[:, ranges > 0]
             self._spreads = (units / self._widths)[ranges > 0]
-        self.coordinates = edges @ (self._axes / self._spreads)
-        self.hull = Hull(Table(self.coordinates))
 
-        parts = chunks(*edges.shape) if self.is_flat else []
-        self._thickness = max((self._slopes(edges[part]).max() for part in parts), default=0.0)
+        self.coordinates, self._thickness = np.empty((len(shares), len(self._spreads))), 0.0
+        for part, edges in self._rows():
+            self.coordinates[part] = edges @ (self._axes / self._spreads)
+            if self.is_flat:
+                heights, radii = self._heights(edges)
+                self._thickness = max(self._thickness, (lengths(heights) / radii).max())
+        self.hull = Hull(Table(self.coordinates))
         steps = EPS * (np.abs(self._medians) + 4 * units) / self._widths
         moves = steps @ np.abs(self._axes / self._spreads)
         self.rounding = max(float(np.linalg.norm(moves)), 4 * CERTIFIED_ZERO)
@@ -95,11 +95,40 @@ class AffineFrame:
         """Give this frame and then, if it is asked for, the one that heeds far rows."""
         yield self
         if (np.ptp(self.raw.table.box, axis=0) > _FAR * self.tolerance.units).any():
-            yield self.raw.cached(AffineFrame, self._precision, True)
+            yield self.raw.cached(AffineFrame, self.precision.tobytes(), True)
+
+    def is_lost(self, coordinates: Array) -> bool:
+        """Tell whether a point is so far out on a needle that its rounding rivals the width.
+
+        Rows that are all fill values make one. A needle along a column does no harm, as the
+        other columns keep their digits, and in the frame that heeds far rows it is none.
+        """
+        if np.abs(coordinates).max() < _VERY_FAR:
+            return False
+        spreads = list(self.attempts())[-1]._spreads
+        return len(spreads) < len(self._spreads) or spreads.max() > _VERY_FAR * spreads.min()
 
     def coordinates_of(self, Q: Array) -> Array:
         """Give the coordinates of queries, or of their feet on the span."""
         return self._edges(Q) @ (self._axes / self._spreads)
+
+    @cached_property
+    def mean(self) -> tuple[Array, Array]:
+        """The mean of all rows, as `locate` gives it."""
+        n = len(self.raw.table)
+        return self.locate(sparse.csr_array(np.full((1, n), 1 / n)))
+
+    def locate(self, weights: sparse.csr_array) -> tuple[Array, Array]:
+        """Give the points of weights on the table, in the user's columns and in coordinates."""
+        return self.mixtures(weights), self.on_coordinates(weights) @ self.coordinates
+
+    def mixtures(self, weights: sparse.csr_array) -> Array:
+        """Give ``weights @ X``, summed about the medians so that an offset costs no digits."""
+        rows, d = np.unique(weights.indices), len(self._medians)
+        used, total = weights[:, rows].tocsc(), np.zeros((weights.shape[0], d))
+        for part in chunks(len(rows), d):
+            total += used[:, part] @ (self.raw.table[rows[part]] - self._medians)
+        return self._medians + total
 
     def on_coordinates(self, weights: sparse.csr_array) -> sparse.csr_array:
         """Turn weights on the rows of the table into weights on the ``coordinates``."""
@@ -146,18 +175,30 @@ class AffineFrame:
     def _edges(self, Q: Array) -> Array:
         return (Q - self._medians) / self._widths - self._centre
 
-    def _thick_axes(self, edges: Array, shares: Array) -> tuple[Array, Array]:
+    def _rows(self) -> Iterator[tuple[slice, Array]]:
+        """Give the edges of the distinct rows in chunks, with their places."""
+        distinct, d = self.raw.distinct, len(self._widths)
+        # A QR factorisation redoes d rows for each chunk, so those should be the lesser part.
+        for part in chunks(len(distinct), d, limit=max(2**17, 4 * d * d)):
+            yield part, self._edges(self.raw.table[distinct[part]])
+
+    def _shares(self) -> Array:
+        """Give the factor that draws each row in to at most four times the median length."""
+        sizes = np.concatenate([np.linalg.norm(edges, axis=1) for _, edges in self._rows()])
+        limit = 4 * np.median(sizes) or 1.0
+        return limit / np.maximum(sizes, limit)
+
+    def _thick_axes(self, shares: Array) -> tuple[Array, Array]:
         """Give the principal axes (d, rank) that are not flat, and the spread along each."""
-        n, d = edges.shape
+        n, d = len(shares), len(self._widths)
         triangle: Any = np.empty((0, d))
-        for part in chunks(n, d, limit=max(2**20, 4 * d * d)):
-            rows = np.vstack([triangle, edges[part] * shares[part, None]])
+        for part, edges in self._rows():
+            rows = np.vstack([triangle, edges * shares[part, None]])
             triangle = np.linalg.qr(rows, "r") if len(rows) > d else rows
         _, singular_values, axes = linalg.svd(triangle, full_matrices=False)
-        extents = np.max(
-            [np.abs(edges[part] @ axes.T * shares[part, None]).max(0) for part in chunks(n, d)],
-            axis=0,
-        )
+        extents = np.zeros(len(axes))
+        for part, edges in self._rows():
+            extents = np.maximum(extents, np.abs(edges @ axes.T * shares[part, None]).max(0))
         # Two rows are on opposite sides, so each may use only half of the tolerance.
         is_thick = extents > self.tolerance.reach(self._medians[None], axes / self._widths) / 2
         is_thick &= singular_values > 4 * EPS * singular_values[0]
@@ -169,24 +210,3 @@ class AffineFrame:
         """Give what the span leaves of edges, and the lever by which its tilt adds to that."""
         along = edges @ self._axes
         return edges - along @ self._axes.T, 1 + lengths(along / self._spreads)
-
-    def _slopes(self, edges: Array) -> Array:
-        heights, radii = self._heights(edges)
-        return lengths(heights) / radii
-
-
-def _shares(edges: Array) -> Array:
-    """Give the factor that draws each row in to at most four times the median length."""
-    sizes = np.sqrt(np.einsum("ij,ij->i", edges, edges))
-    limit = 4 * np.median(sizes) or 1.0
-    return limit / np.maximum(sizes, limit)
-
-
-def check_copy(n: int, d: int) -> None:
-    """Refuse to copy rows that may be in a file or on a cluster because of their size."""
-    if (size := 8 * n * d) > 2 * memory_budget():
-        raise ValueError(
-            f"This needs a float64 copy of {n:,} rows of {d:,} columns in this process, "
-            f"which takes {size / 2**20:,.0f} MiB: more than scikit-learn's working_memory. "
-            "Raise that with sklearn.set_config, or use fewer rows or columns."
-        )

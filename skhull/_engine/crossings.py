@@ -23,8 +23,8 @@ from .tolerances import CERTIFIED_ZERO, DEFAULT_TOLERANCE, EPS
 
 _LARGEST_BLOCK = 8192
 # About the span of the heights, beside coordinates of spread 1. A lower hull takes fewer
-# projections, but far slower ones.
-_HEIGHT = 16
+# projections, but slower ones.
+_HEIGHT = 4
 
 
 class Answers(NamedTuple):
@@ -41,12 +41,12 @@ def depths(
 
     It is negative exactly where `separate` says outside, with no more than the default ``tol``.
     """
-    tol, mean = min(tol, DEFAULT_TOLERANCE), _mean_weights(frame.raw)
+    tol = min(tol, DEFAULT_TOLERANCE)
     values, converged = np.empty(len(Q)), np.empty(len(Q), bool)
     for part in _blocks(*Q.shape):
         queries = frame.raw.as_queries(Q[part])
         verdict = separate(frame.raw, queries, resources.quietly(), tol, precision=precision)
-        crossings = _cross(frame, mean, queries, verdict.inside, precision, resources)
+        crossings = _cross(frame, None, queries, verdict.inside, precision, resources)
         with np.errstate(divide="ignore"):
             found = 1 - 1 / crossings.shares
         # Only its height above the span can keep out a query whose foot is well inside.
@@ -66,7 +66,6 @@ def clipped(
     resources: Resources,
 ) -> Answers:
     """Move the queries that are outside towards the point of weights (1, n), or the mean."""
-    towards = _mean_weights(frame.raw) if towards is None else towards
     points, converged = np.empty(Q.shape), np.empty(len(Q), bool)
     for part in _blocks(*Q.shape):
         points[part] = queries = frame.raw.as_queries(Q[part])
@@ -115,7 +114,7 @@ def _rise(
     up = np.zeros_like(origins)
     up[:, -1] = 1
     exits = cast(lifted, origins, up, frame.rounding, resources)
-    is_rebuilt = frame.rebuilds(_mixtures(frame.raw, weights), frame.on_table(exits.weights))
+    is_rebuilt = frame.rebuilds(frame.mixtures(weights), frame.on_table(exits.weights))
     return Answers(exits.points[:, -1], exits.converged & is_rebuilt)
 
 
@@ -129,20 +128,20 @@ class _Crossings(NamedTuple):
 
 def _cross(
     frame: AffineFrame,
-    source: sparse.csr_array,
+    source: sparse.csr_array | None,
     Q: Array,
     is_inside: Array,
     precision: Array,
     resources: Resources,
 ) -> _Crossings:
-    """Cast rays from the point of some weights (1, n) through each query."""
+    """Cast rays from the point of some weights (1, n), or the mean, through each query."""
     tolerance = Tolerance(frame.raw.table, DEFAULT_TOLERANCE, precision)
-    start = _mixtures(frame.raw, source)
+    start, first_origin = frame.mean if source is None else frame.locate(source)
     # A ray that is off the span leaves at once, and one that has no direction never does.
     shares, points = np.where(is_inside, np.inf, 0), np.repeat(start, len(Q), axis=0)
     converged = frame.is_off(Q, tolerance) & ~is_inside
     for attempt in frame.attempts():
-        origin = attempt.on_coordinates(source) @ attempt.coordinates
+        _, origin = attempt.mean if source is None else attempt.locate(source)
         directions = attempt.coordinates_of(Q) - origin
         sizes = lengths(directions)
         converged |= sizes == 0
@@ -154,7 +153,7 @@ def _cross(
         exits = cast(attempt.hull, origins, directions, attempt.rounding, resources)
         shares[rays] = exits.lengths / sizes[rays]
         weights = attempt.on_table(exits.weights)
-        points[rays] = _mixtures(frame.raw, weights)
+        points[rays] = frame.mixtures(weights)
         travel = shares[rays, None] * (Q[rays] - start)
         gain = np.maximum(shares[rays, None], 1)  # Beyond its query, a ray magnifies rounding.
         converged[rays] = exits.converged & attempt.rebuilds(
@@ -163,18 +162,8 @@ def _cross(
         if converged.all():
             break
         resources = resources.quietly()
+    converged &= not frame.is_lost(first_origin)
     return _Crossings(shares, np.clip(points, *frame.raw.table.box), converged)
-
-
-def _mean_weights(hull: Hull) -> sparse.csr_array:
-    n = len(hull.table)
-    return sparse.csr_array(np.full((1, n), 1 / n))
-
-
-def _mixtures(hull: Hull, weights: sparse.csr_array) -> Array:
-    """Give ``weights @ X``, summed about the medians so that an offset costs no digits."""
-    medians, rows = hull.table.columns.medians, np.unique(weights.indices)
-    return medians + weights[:, rows] @ (hull.table[rows] - medians)
 
 
 def _blocks(m: int, d: int) -> list[slice]:

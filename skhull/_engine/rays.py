@@ -3,11 +3,11 @@
 Let z(t) = o + t u, with o in the hull and |u| = 1. Start at a t that is not too small, and
 project z(t). If a plane with the unit normal v leaves it outside by g, then so it does all of
 the ray beyond t - g / (v · u), and that is the next t. This is Newton's method on the distance
-of z(t) from the hull, which is convex. No face comes twice, and two to four usually suffice.
+of z(t) from the hull, which is convex. No face comes twice, and each projection starts from
+the weights of the last. Three to six usually suffice.
 
 So t is always an upper bound, which the last plane proves. It has *converged* when convex
-weights give z(t), which makes it a lower bound too. They come from the next projection or,
-if the plane is that of a simplex, from a linear system. See "Rays" in ``docs/numerics.rst``.
+weights give z(t), which makes it a lower bound too. See "Rays" in ``docs/numerics.rst``.
 """
 
 from typing import NamedTuple
@@ -17,16 +17,14 @@ from scipy import sparse
 
 from .certificate import lengths
 from .data.hull import Hull
-from .problem import Problem, Resources, Solution, weight_matrix
-from .runtime.batching import chunks
-from .runtime.threads import single_threaded_blas
+from .problem import Problem, Resources, Solution
 from .runtime.vectors import Array
 from .solve import solve
-from .tolerances import CERTIFIED_ZERO, SOLVE_ROUNDING, ZERO, float64_error
+from .tolerances import SOLVE_ROUNDING, ZERO
 
 _MOST_PROJECTIONS = 100  # Each halves the distance or its slope, at least.
 _GRAZING_SLOPE = 2.0**-6
-_PROJECTION = Problem(with_residuals=True)
+_ROOM = 2.0**-4  # Around the box, in spreads. Any would be right.
 
 
 class Exits(NamedTuple):
@@ -50,42 +48,34 @@ def cast(
     points = origins + bounds[:, None] * directions
     active, converged = np.arange(len(origins)), np.zeros(len(origins), bool)
     finished, weights = [active[:0]], [sparse.csr_array((0, len(hull.table)))]
+    starts = None
     for n_left in reversed(range(_MOST_PROJECTIONS)):
         if not len(active):
             break
-        solution = solve(hull, points[active], _PROJECTION, resources.quietly())
+        problem = Problem(starts=starts, with_residuals=True)
+        solution = solve(hull, points[active], problem, resources.quietly())
         steps = np.minimum(_steps(solution, directions[active], rounding), bounds[active])
-        is_stuck = (steps == 0) | solution.out_of_steps | (n_left == 0)
-        steps[is_stuck] = 0
+        is_done = (steps == 0) | solution.out_of_steps | (n_left == 0)
+        sizes = 1 + lengths(points[active])
+        converged[active] = solution.distances <= rounding + SOLVE_ROUNDING * sizes
+        finished.append(active[is_done])
+        weights.append(solution.weights[is_done])
+        resources.progress(len(finished[-1]))
+
+        active, steps, starts = active[~is_done], steps[~is_done], solution.weights[~is_done]
         # The point is moved, not made again from a far origin, whose rounding would undo it.
         bounds[active] -= steps
         points[active] -= steps[:, None] * directions[active]
-
-        is_hit, found = _hit_simplices(hull, solution, points[active], ~is_stuck)
-        sizes = 1 + lengths(points[active])
-        is_near = solution.distances <= rounding + SOLVE_ROUNDING * sizes
-        converged[active], is_done = is_hit | is_near, is_hit | is_stuck
-        finished.append(active[is_done])
-        weights.append(found[np.flatnonzero(is_done)])
-        resources.progress(len(finished[-1]))
-        active = active[~is_done]
     order = np.argsort(np.concatenate(finished))
     return Exits(bounds, points, sparse.vstack(weights, format="csr")[order], converged)
 
 
-@single_threaded_blas()
 def _first_bounds(hull: Hull, origins: Array, directions: Array) -> Array:
-    """Give the lengths at which rays meet the supporting planes that are normal to them."""
-    m, d = directions.shape
-    farthest = np.full(m, -np.inf)
-    for part in chunks(len(hull.table), max(m, d), limit=2**17):
-        rows = hull.table[part]
-        # The last column adds a bound on the rounding, which for a far row may be large.
-        padded = np.c_[rows, float64_error(d) * np.abs(rows).sum(axis=1)]
-        reaches = padded @ np.c_[directions, np.ones(m)].T
-        np.maximum(farthest, reaches.max(axis=0), out=farthest)
-    farthest += float64_error(d) * np.abs(origins).sum(axis=1)
-    return np.maximum(farthest - np.einsum("ij,ij->i", origins, directions), 0)
+    """Give the lengths at which rays leave the rows' box, with room for any rounding."""
+    low, high = hull.table.box
+    rooms = np.where(directions > 0, high - origins, origins - low).clip(0)
+    with np.errstate(divide="ignore", over="ignore"):
+        return ((rooms * (1 + ZERO) + _ROOM) / np.abs(directions)).min(axis=1)
 
 
 def _steps(solution: Solution, directions: Array, rounding: float) -> Array:
@@ -97,33 +87,3 @@ def _steps(solution: Solution, directions: Array, rounding: float) -> Array:
     is_grazing = slopes < _GRAZING_SLOPE * solution.distances
     is_clear = solution.distances > np.where(is_grazing, rounding, ZERO)
     return np.divide(gaps, slopes, out=np.zeros_like(gaps), where=is_clear & (slopes > 0))
-
-
-@single_threaded_blas()
-def _hit_simplices(
-    hull: Hull, solution: Solution, points: Array, has_moved: Array
-) -> tuple[Array, sparse.csr_array]:
-    """Mark the points that have moved into their own supports, and put in their new weights.
-
-    That spares the last projection, which is the dearest. Only a support of d rows is tried.
-    """
-    assert solution.residuals is not None
-    (m, d), old = points.shape, solution.weights
-    sizes, data, is_hit = np.diff(old.indptr), old.data.copy(), np.zeros(m, bool)
-    facets = np.flatnonzero(has_moved & (sizes == d))
-    for part in chunks(len(facets), d * d):
-        some = facets[part]
-        entries = old.indptr[some, None] + np.arange(d)
-        edges = hull.table[old.indices[entries].ravel()].reshape(-1, d, d) - points[some, None]
-        # Σ αᵢ eᵢ = 0 and Σ αᵢ = 1. The edges eᵢ are normal to v, so Σ αᵢ (eᵢ + v) = v.
-        normals = solution.residuals[some] / lengths(solution.residuals[some])[:, None]
-        try:
-            found = np.linalg.solve((edges + normals[:, None]).mT, normals[..., None])[..., 0]
-        except np.linalg.LinAlgError:  # The next projection will do.
-            continue
-        with np.errstate(all="ignore"):
-            found /= found.sum(axis=1, keepdims=True)
-            misses = lengths(np.einsum("ij,ijk->ik", found, edges))
-        is_good = (found > 0).all(axis=1) & (misses <= CERTIFIED_ZERO)
-        is_hit[some], data[entries[is_good]] = is_good, found[is_good]
-    return is_hit, weight_matrix(sizes, old.indices, data, len(hull.table))

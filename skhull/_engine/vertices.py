@@ -3,6 +3,7 @@
 1. In low dimension, a few rays inscribe a polytope whose rows need no solve at all.
 2. The rest are taken from the outside in. A row is a *candidate* unless those before hold it.
 3. A candidate is a vertex if a plane separates it from the other candidates.
+4. The few that have neither proof, as among fill values, get the test of `membership`.
 
 So each vertex has a plane, and every other row has weights on rows that were kept longer.
 """
@@ -16,6 +17,7 @@ from .certificate import lengths
 from .crossings import Answers
 from .data.hull import Hull
 from .data.table import Table
+from .membership import separate
 from .problem import Groups, Problem, Resources, Solution
 from .rays import cast
 from .runtime.batching import chunks
@@ -36,7 +38,7 @@ def vertices(frame: AffineFrame, resources: Resources) -> Answers:
     resources.progress(len(frame.raw.table) - len(rows))
     candidates = _candidates(frame, rows, resources)
     kept, is_proved = _extreme(frame, candidates, resources)
-    return Answers(frame.raw.distinct[kept], is_proved)
+    return _settled(frame, frame.raw.distinct[kept], is_proved, resources.quietly())
 
 
 def _is_well_inside(points: Array, resources: Resources) -> Array:
@@ -97,6 +99,22 @@ def _extreme(frame: AffineFrame, rows: Array, resources: Resources) -> tuple[Arr
         resources.progress(len(asked) - int(is_open.sum()))
     resources.progress(int(is_open.sum()))
     return rows, is_proved
+
+
+def _settled(
+    frame: AffineFrame, rows: Array, is_proved: Array, resources: Resources
+) -> Answers:
+    """Test each of the table's rows that has no proof against the others that are left."""
+    is_kept, is_proved = np.ones(len(rows), bool), is_proved.copy()
+    for k in np.flatnonzero(~is_proved)[::-1]:
+        if is_kept.sum() == 1:
+            break
+        is_kept[k] = False
+        others, row = frame.raw.part(rows[is_kept]), frame.raw.table[rows[[k]]]
+        verdict = separate(others, row, resources, precision=frame.precision)
+        is_proved[k] = verdict.converged[0]
+        is_kept[k] = not (is_proved[k] and verdict.inside[0])
+    return Answers(rows[is_kept], is_proved[is_kept])
 
 
 def _holds(

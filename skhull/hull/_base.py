@@ -2,9 +2,11 @@
 
 from typing import Any, ClassVar
 
+from sklearn import get_config
+
 from .._base import Estimator
 from .._containers import Precision
-from .._engine import Hull, ShardedTable, Table, precision
+from .._engine import AffineFrame, Hull, ShardedTable, Table, affine_frame, precision
 from .._resources import ResourcesMixin
 from .._typing import Data
 from .._validation import check_samples
@@ -30,6 +32,18 @@ class BaseHullEstimator(ResourcesMixin, Estimator):
 
     def _build(self) -> None:
         self._hull = Hull(self.rows_ if self._is_sharded() else Table(self.rows_))
+
+    def _frame(self) -> AffineFrame:
+        """Give the rows' coordinates, unless the rows are elsewhere for want of memory."""
+        needed = 8 * len(self._hull.distinct) * self._hull.table.shape[1] / 2**20
+        allowed = get_config()["working_memory"]
+        if (self.rows_file_ or self._is_sharded()) and needed > allowed:
+            raise ValueError(
+                "This needs a float64 copy of the rows in the file or cluster. It takes "
+                f"{needed:,.0f} MiB, more than scikit-learn's working_memory of {allowed:,} "
+                "MiB. Raise that with sklearn.set_config, or use fewer rows or columns."
+            )
+        return affine_frame(self._hull, self._precision)
 
     def _migrate(self) -> None:
         super()._migrate()

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from .._base import atomic_fit
-from .._engine import DEFAULT_TOLERANCE, Verdict, affine_frame, depths, separate
+from .._engine import DEFAULT_TOLERANCE, Verdict, depths, separate
 from .._options import check_choice, check_real
 from .._resources import UNDECIDED
 from .._typing import Array, Data
@@ -183,11 +183,11 @@ class HullMembership(BaseHullEstimator):
             flat hull. Unless ``tol`` is raised, `contains` is ``depth >= 0``.
         """
         queries = check_samples(self, X, reset=False)
-        frame = affine_frame(self._hull, self._precision)
+        frame = self._frame()
         precision = queries.coarser(self._precision)
         with self._resources(len(queries.rows)) as resources:
             values, converged = depths(frame, queries.rows, precision, self._tol, resources)
-        self._warn_unless(converged, "Their depths may be too large.")
+        self._warn_unless(converged, "Their depths may be too large, or spoilt by fill values.")
         return values
 
     def _check_options(self) -> None:

@@ -9,33 +9,21 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic_fit
-from .._engine import (
-    IN_MEMORY,
-    Groups,
-    Problem,
-    Solution,
-    affine_frame,
-    check_solver,
-    chunks,
-    clipped,
-    solve,
-    vertices,
-)
+from .._engine import IN_MEMORY, Groups, Problem, Solution, check_solver, chunks, solve
 from .._options import check_choice, check_flag, check_real
 from .._typing import Array, Data
-from .._validation import check_rows, check_samples, groups_to_leave_out, refuse_groups
-from ._base import BaseHullEstimator
+from .._validation import check_rows, groups_to_leave_out, refuse_groups
 from ._dask import blockwise, is_dask
 from ._frames import check_frame_size, dense_in_frames
+from ._geometry import BaseHullGeometry
 from ._results import HullProjection, nearest_points
-from ._towards import weights_towards
 
 _OUTPUTS = ("distance", "weights", "projection", "residual")
 # With so few, the score's noise is already a quarter of a good space's lead over junk.
 _FEWEST_SCORED_QUERIES = 20
 
 
-class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
+class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
     r"""Find the nearest point of the training rows' convex hull, exactly.
 
     For a query :math:`q` and training rows :math:`x_i`, it solves
@@ -216,47 +204,6 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         solution = self._solve(self.rows_, _OUTPUTS, left_out)
         return HullProjection._from_solution(solution, self._hull, self.rows_, left_out)
 
-    def clip(self, X: Data, towards: Data = None) -> Array:
-        """Move each query that is outside straight towards a point, until it is on the hull.
-
-        ``locality``, ``solver`` and ``tol`` play no part. Read more in the
-        :ref:`user guide <clipping>`.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
-            The queries.
-
-        towards : array-like of the shape of one query, default=None
-            A point of the hull. None is the mean of the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_queries, n_features)
-            Points of the hull. A query inside is unchanged, and one off the span of a flat
-            hull goes all the way.
-        """
-        check_is_fitted(self)
-        return self._clip(X, None if towards is None else weights_towards(self, towards))
-
-    def vertices(self) -> Array:
-        """Find the training rows that are no mixture of the others.
-
-        ``locality``, ``solver`` and ``tol`` play no part. Read more in the
-        :ref:`user guide <vertices>`.
-
-        Returns
-        -------
-        ndarray of shape (n_vertices,)
-            Their indices, in rising order. Of equal rows, only the first is listed.
-        """
-        check_is_fitted(self)
-        frame = affine_frame(self._hull, self._precision)
-        with self._resources(len(self.rows_)) as resources:
-            rows, is_proved = vertices(frame, resources)
-        self._warn_unless(is_proved, "Those rows are listed, but may not be vertices.")
-        return rows
-
     @dense_in_frames
     @blockwise
     def transform(self, X: Data) -> Array | sparse.csr_array:
@@ -420,16 +367,6 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         return HullProjection._from_solution(
             self._solve(queries, _OUTPUTS), self._hull, queries
         )
-
-    @blockwise
-    def _clip(self, X: Data, towards: sparse.csr_array | None) -> Array:
-        queries = check_samples(self, X, reset=False)
-        frame = affine_frame(self._hull, self._precision)
-        precision = queries.coarser(self._precision)
-        with self._resources(len(queries.rows)) as resources:
-            points, converged = clipped(frame, queries.rows, towards, precision, resources)
-        self._warn_unless(converged, "Their points are in the hull, but may be off their rays.")
-        return points
 
     def _solve(
         self, queries: Array, outputs: tuple[str, ...], groups: Groups | None = None
