@@ -6,10 +6,12 @@ from .hull import (
     ConvexHullProjector,
     HullAudit,
     HullDistanceClassifier,
+    HullGap,
     HullMembership,
     HullOutlierDetector,
     HullProjection,
     HullSeparation,
+    hull_gap,
 )
 from .inspection import (
     FarthestSamplesDisplay,
@@ -42,6 +44,7 @@ __all__ = [
     "HullDistanceClassifier",
     "HullDistanceDisplay",
     "HullErrorDisplay",
+    "HullGap",
     "HullMembership",
     "HullOutlierDetector",
     "HullProjection",
@@ -56,5 +59,6 @@ __all__ = [
     "SupportDisplay",
     "TorchEmbedder",
     "WaveletTransformer",
+    "hull_gap",
     "pairwise_summary",
 ]

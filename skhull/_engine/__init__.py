@@ -3,8 +3,11 @@
 This is all that the rest of skhull imports, and the engine imports nothing from there.
 """
 
+from .affine import AffineFrame, affine_frame
+from .crossings import clipped, depths, upper_envelope
 from .data.hull import Hull
 from .data.table import BaseTable, Table, check_peak
+from .gap import find_gap
 from .membership import Verdict, is_out_of_range, separate
 from .pricing.device import check_device
 from .problem import Groups, Problem, Resources, Solution, weight_matrix
@@ -24,12 +27,14 @@ from .sparse.table import (
     table_of,
 )
 from .tolerances import ABSOLUTE_TIE, DEFAULT_TOLERANCE, RELATIVE_TIE, precision
+from .vertices import vertices
 
 __all__ = [
     "ABSOLUTE_TIE",
     "DEFAULT_TOLERANCE",
     "IN_MEMORY",
     "RELATIVE_TIE",
+    "AffineFrame",
     "BaseTable",
     "Groups",
     "Hull",
@@ -42,6 +47,7 @@ __all__ = [
     "SparseTable",
     "Table",
     "Verdict",
+    "affine_frame",
     "allocating_kernel",
     "as_dense",
     "as_sparse",
@@ -52,10 +58,15 @@ __all__ = [
     "check_peak",
     "check_solver",
     "chunks",
+    "clipped",
+    "depths",
+    "find_gap",
     "is_out_of_range",
     "precision",
     "separate",
     "solve",
     "table_of",
+    "upper_envelope",
+    "vertices",
     "weight_matrix",
 ]

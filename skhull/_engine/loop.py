@@ -35,10 +35,12 @@ from .active_set.points import (
     Point,
     Points,
     Ruler,
+    measure,
     move_to_row,
     new_points,
     new_ruler,
     point_of,
+    starting_at,
     with_capacity,
 )
 from .active_set.rough import RoughScratch, descend_roughly, new_rough_scratch
@@ -111,9 +113,11 @@ class ColumnGeneration:
     def __init__(
         self, pricer: Pricer, queries: Array, problem: Problem, max_steps: int
     ) -> None:
-        self.pricer = pricer
+        self.pricer, self.problem = pricer, problem
         self.settings = _settings(pricer, problem, max_steps)
         progress, points = np.zeros(len(queries), PROGRESS), new_points(queries)
+        if problem.starts is not None:
+            points = starting_at(points, problem.starts)
         thresholds = np.inf if problem.thresholds is None else problem.thresholds
         progress["threshold"] = thresholds / pricer.hull.unit
         points.states["uses_qr"] = queries.shape[1] < tuning.FEWEST_CHOLESKY_COLUMNS
@@ -122,7 +126,6 @@ class ColumnGeneration:
         duals = neighbour_searches(queries, groups, tie_break)
         duals.terms["relative_tolerance"] = RELATIVE_OPTIMALITY
         self.block = Block(progress, points, duals)
-        self._has_thresholds = problem.thresholds is not None
         self._largest_support = self._largest_set = 0
 
     def run(self) -> Block:
@@ -130,7 +133,7 @@ class ColumnGeneration:
         guarantee = Guarantee.CERTIFIED
         if self.settings.reproducible:
             guarantee = Guarantee.RANKED
-        elif self.pricer.rough_rows is not None:
+        elif self.pricer.rough_rows is not None and self.problem.starts is None:
             self._make_rough_passes(self.pricer.rough_rows)
         else:
             self._make_heuristic_passes()
@@ -166,7 +169,7 @@ class ColumnGeneration:
                 self._advance(sets._replace(headers=sets.headers[~is_busy]))
             if not len(active := sets.headers["query"][is_busy]):
                 return
-            guarantee = Guarantee.BOUNDED if self._has_thresholds else guarantee
+            guarantee = guarantee if self.problem.thresholds is None else Guarantee.BOUNDED
 
     def _price(self, active: Array, guarantee: Guarantee) -> WorkingSets:
         """Price the rows for some queries, or for as many of them as memory allows."""
@@ -360,7 +363,10 @@ def _descend_or_stop(
             return SEEDING  # Its group is the whole of a sketch.
         if not header.count:
             raise RuntimeError("The pricer offered a query no row.")
-        move_to_row(point, rows, members[largest(scores)], ruler)
+        if state.size:  # It was given a start.
+            measure(point, rows, ruler, point.residual)
+        else:
+            move_to_row(point, rows, members[largest(scores)], ruler)
     elif sets.guarantee != Guarantee.HEURISTIC and not state.is_rough:
         progress.lower_bound = lower_bound(dual.terms, state.dual_value, header.violation_bound)
         if progress.lower_bound > progress.threshold:

@@ -2,9 +2,11 @@
 
 from typing import Any, ClassVar
 
+from sklearn import get_config
+
 from .._base import Estimator
 from .._containers import Precision
-from .._engine import Hull, ShardedTable, precision, table_of
+from .._engine import AffineFrame, Hull, ShardedTable, SparseTable, affine_frame, precision, table_of
 from .._resources import ResourcesMixin
 from .._typing import Data
 from .._validation import check_samples
@@ -31,6 +33,19 @@ class BaseHullEstimator(ResourcesMixin, Estimator):
 
     def _build(self) -> None:
         self._hull = Hull(self.rows_ if self._is_sharded() else table_of(self.rows_))
+
+    def _frame(self) -> AffineFrame:
+        """Give the rows' coordinates, unless that defeats the way in which they are kept."""
+        needed = 8 * len(self._hull.distinct) * self._hull.table.shape[1] / 2**20
+        allowed = get_config()["working_memory"]
+        is_compact = isinstance(self._hull.table, ShardedTable | SparseTable)
+        if (self.rows_file_ or is_compact) and needed > allowed:
+            raise ValueError(
+                "This needs a dense float64 copy of the rows in this process. It takes "
+                f"{needed:,.0f} MiB, more than scikit-learn's working_memory of {allowed:,} "
+                "MiB. Raise that with sklearn.set_config, or use fewer rows or columns."
+            )
+        return affine_frame(self._hull, self._precision)
 
     def _migrate(self) -> None:
         super()._migrate()

@@ -27,8 +27,9 @@ from .._engine import (
 from .._options import check_choice, check_flag, check_real
 from .._typing import Array, Data
 from .._validation import check_rows, groups_to_leave_out, refuse_groups
-from ._base import BaseHullEstimator
 from ._dask import blockwise, is_dask
+from ._frames import check_frame_size, dense_in_frames
+from ._geometry import BaseHullGeometry
 from ._results import HullProjection, nearest_points
 
 _OUTPUTS = ("distance", "weights", "projection", "residual")
@@ -36,7 +37,7 @@ _OUTPUTS = ("distance", "weights", "projection", "residual")
 _FEWEST_SCORED_QUERIES = 20
 
 
-class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
+class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
     r"""Find the nearest point of the training rows' convex hull, exactly.
 
     For a query :math:`q` and training rows :math:`x_i`, it solves
@@ -55,12 +56,18 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
     output : {"distance", "weights", "projection", "residual"} or tuple, default="distance"
         What `transform` gives: one column of distances, sparse weights with a column for
         each training row, the nearest points, or the queries minus those. A tuple puts
-        several side by side.
+        several side by side. In a pandas or polars table the weights are dense.
 
     leave_one_out : bool, default=True
         Whether `fit_transform` projects each training row on the hull of the others, so
         that later steps of a pipeline train on features like those of new rows. False
         makes it ``fit(X).transform(X)``, where every distance is 0.
+
+    locality : float, default=0.0
+        A penalty :math:`\lambda < 1` on far rows. The weights then minimise
+        :math:`(1 - \lambda) \|\sum_i \alpha_i x_i - q\|^2 + \lambda \sum_i \alpha_i
+        \|x_i - q\|^2`. Distances and their bounds are the root of that, and so are 0 only
+        at a training row. Points and residuals are those of the weights. See :ref:`locality`.
 
     solver : str, default="auto"
         ``"auto"`` is the exact default. For comparison, ``"gradient_projection"`` is the
@@ -134,6 +141,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         *,
         output: str | tuple[str, ...] = "distance",
         leave_one_out: bool = True,
+        locality: float = 0.0,
         solver: str = "auto",
         tol: float = 0.0,
         max_steps: int | None = None,
@@ -143,6 +151,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
     ) -> None:
         self.output = output
         self.leave_one_out = leave_one_out
+        self.locality = locality
         self.solver = solver
         self.tol = tol
         self.max_steps = max_steps
@@ -209,6 +218,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         solution = self._solve(self.rows_, _OUTPUTS, left_out)
         return HullProjection._from_solution(solution, self._hull, self.rows_, left_out)
 
+    @dense_in_frames
     @blockwise
     def transform(self, X: Data) -> Array | sparse.csr_array:
         """Project queries on the hull, and give the chosen ``output``.
@@ -221,12 +231,15 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         Returns
         -------
         ndarray or scipy.sparse.csr_array of shape (n_queries, n_features_out)
-            Sparse if the output includes the weights, or has points or residuals that are.
+            Sparse if the output includes the weights, or sparse points or residuals, unless
+            ``set_output`` asks for a table.
         """
         queries = check_rows(self, X, reset=False)
+        check_frame_size(self, queries.shape[0])
         return self._features(self._solve(queries, self._outputs), queries)
 
     @atomic_fit
+    @dense_in_frames
     def fit_transform(
         self, X: Data, y: Data = None, groups: Data = None
     ) -> Array | sparse.csr_array:
@@ -253,6 +266,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
             As from `transform`.
         """
         rows, outputs = self.fit(X).rows_, self._outputs
+        check_frame_size(self, rows.shape[0])
         if self.leave_one_out:
             left_out = groups_to_leave_out(groups, rows.shape[0])
             return self._features(self._solve(rows, outputs, left_out), rows, left_out)
@@ -349,6 +363,18 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         check_flag(self.leave_one_out, "leave_one_out")
         check_solver(self.solver)
         check_real(self.tol, "tol", 0, 1)
+        check_real(self.locality, "locality", 0, 1)
+        if self.locality and self.solver != "auto":
+            raise ValueError(f"locality needs solver='auto', not {self.solver!r}.")
+
+    def _migrate(self) -> None:
+        self.locality = 0.0  # It must be there before the options are kept.
+        super()._migrate()
+
+    def _migrate_from_2(self) -> None:
+        self.locality = 0.0
+        if self.__sklearn_is_fitted__():
+            self._options.locality = 0.0
 
     @property
     def _outputs(self) -> tuple[str, ...]:
@@ -365,11 +391,14 @@ class ConvexHullProjector(TransformerMixin, BaseHullEstimator):
         self, queries: Array, outputs: tuple[str, ...], groups: Groups | None = None
     ) -> Solution:
         """Do no more work than the ``outputs`` need."""
-        solver = self._options.solver
+        solver, locality = self._options.solver, self._options.locality
         problem = Problem(
             solver=solver,
             tol=self._options.tol,
+            locality=locality,
             most_local="weights" in outputs and solver == "auto",
+            # Penalised weights tie on a lattice too, and only one path settles that.
+            reproducible="weights" in outputs and locality > 0,
             with_residuals="residual" in outputs,
             groups=groups,
         )
