@@ -17,6 +17,7 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
+import skhull
 from skhull import (
     ConvexHullProjector,
     HullDistanceClassifier,
@@ -355,3 +356,19 @@ def test_memory(model, method):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 40e6
+
+
+@pytest.mark.parametrize("queries", [np.asarray, sparse.csr_array])
+def test_geometry_is_that_of_dense_rows(queries, rng):
+    X, Q = np.split(rng.random((70, 4)) * (rng.random((70, 4)) < 0.5), [60])
+
+    def geometry(X, Q):
+        projector = skhull.ConvexHullProjector().fit(X)
+        depths, gap = skhull.HullMembership().fit(X).depth(Q), skhull.hull_gap(X, -Q[:4] * 2)
+        moved = projector.clip(2 * Q), projector.clip(2 * Q, towards=X[[0]])
+        return depths, gap.distance, projector.vertices(), *moved
+
+    with staying_sparse():
+        found = geometry(sparse.csr_array(X), queries(Q))
+    for values, expected in zip(found, geometry(X, Q), strict=True):
+        assert_allclose(values, expected, atol=1e-9)

@@ -3,11 +3,12 @@
 This is all that the rest of skhull imports, and the engine imports nothing from there.
 """
 
-from .affine import AffineFrame, affine_frame
-from .crossings import clipped, depths, upper_envelope
 from .data.hull import Hull
 from .data.table import BaseTable, Table, check_peak
-from .gap import find_gap
+from .geometry.affine import AffineFrame, affine_frame
+from .geometry.crossings import clipped, depths, upper_envelope
+from .geometry.gap import find_gap
+from .geometry.vertices import vertices
 from .membership import Verdict, is_out_of_range, separate
 from .pricing.device import check_device
 from .problem import Groups, Problem, Resources, Solution, weight_matrix
@@ -27,7 +28,6 @@ from .sparse.table import (
     table_of,
 )
 from .tolerances import ABSOLUTE_TIE, DEFAULT_TOLERANCE, RELATIVE_TIE, precision
-from .vertices import vertices
 
 __all__ = [
     "ABSOLUTE_TIE",

@@ -6,7 +6,15 @@ from sklearn import get_config
 
 from .._base import Estimator
 from .._containers import Precision
-from .._engine import AffineFrame, Hull, ShardedTable, SparseTable, affine_frame, precision, table_of
+from .._engine import (
+    AffineFrame,
+    Hull,
+    ShardedTable,
+    SparseTable,
+    affine_frame,
+    precision,
+    table_of,
+)
 from .._resources import ResourcesMixin
 from .._typing import Data
 from .._validation import check_samples

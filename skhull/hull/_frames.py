@@ -12,7 +12,7 @@ from ._dask import transform_output
 
 def check_frame_size(projector: Any, n_queries: int) -> None:
     """Refuse weights that must go in a table and would not fit, before they are computed."""
-    container, n_rows = transform_output(projector), len(projector.rows_)
+    container, n_rows = transform_output(projector), projector.rows_.shape[0]
     needed, allowed = 8 * n_queries * n_rows / 2**20, get_config()["working_memory"]
     if container != "default" and "weights" in projector._outputs and needed > allowed:
         raise ValueError(

@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .certificate import lengths
-from .data.hull import Hull
-from .problem import Problem, Resources, Solution
-from .runtime.vectors import Array
-from .solve import solve
-from .tolerances import SOLVE_ROUNDING, ZERO
+from ..certificate import lengths
+from ..data.hull import Hull
+from ..problem import Problem, Resources, Solution
+from ..runtime.vectors import Array
+from ..solve import solve
+from ..tolerances import SOLVE_ROUNDING, ZERO
 
 _MOST_PROJECTIONS = 100  # Each halves the distance or its slope, at least.
 _GRAZING_SLOPE = 2.0**-6

@@ -20,16 +20,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .certificate import lengths
-from .data.hull import Hull
-from .data.table import Table
-from .membership import separate
-from .problem import Problem, Resources, weight_matrix
-from .runtime.batching import chunks, memory_budget
-from .runtime.threads import single_threaded_blas
-from .runtime.vectors import Array
-from .solve import solve
-from .tolerances import (
+from ..certificate import lengths
+from ..data.hull import Hull
+from ..data.table import Table
+from ..membership import separate
+from ..problem import Problem, Resources, weight_matrix
+from ..runtime.batching import chunks, memory_budget
+from ..runtime.threads import single_threaded_blas
+from ..runtime.vectors import Array
+from ..solve import solve
+from ..tolerances import (
     ABSOLUTE_GAP,
     CERTIFIED_ZERO,
     EPS,

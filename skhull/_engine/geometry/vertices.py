@@ -12,17 +12,17 @@ from itertools import product
 
 import numpy as np
 
+from ..certificate import lengths
+from ..data.hull import Hull
+from ..data.table import Table
+from ..membership import separate
+from ..problem import Groups, Problem, Resources, Solution
+from ..runtime.batching import chunks
+from ..runtime.vectors import Array
+from ..solve import solve
 from .affine import AffineFrame
-from .certificate import lengths
 from .crossings import Answers
-from .data.hull import Hull
-from .data.table import Table
-from .membership import separate
-from .problem import Groups, Problem, Resources, Solution
 from .rays import cast
-from .runtime.batching import chunks
-from .runtime.vectors import Array
-from .solve import solve
 
 _ROWS_PER_RAY = 12  # With fewer, the rays cost more than the solves that they spare.
 _SHELL_SHARE = 64
@@ -110,7 +110,7 @@ def _settled(
         if is_kept.sum() == 1:
             break
         is_kept[k] = False
-        others, row = frame.raw.part(rows[is_kept]), frame.raw.table[rows[[k]]]
+        others, row = frame.raw.part(rows[is_kept]), frame.rows(rows[[k]])
         verdict = separate(others, row, resources, precision=frame.precision)
         is_proved[k] = verdict.converged[0]
         is_kept[k] = not (is_proved[k] and verdict.inside[0])
@@ -131,6 +131,6 @@ def _holds(
     # Twice the threshold, so that one of the two proofs can always be found.
     is_held = ~solution.above_threshold & (solution.distances <= 2 * threshold)
     held = np.flatnonzero(is_held)
-    originals = frame.raw.table[frame.raw.distinct[queries[held]]]
+    originals = frame.rows(frame.raw.distinct[queries[held]])
     is_held[held] = frame.rebuilds(originals, frame.on_table(solution.weights[held], rows))
     return is_held, solution

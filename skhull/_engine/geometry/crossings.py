@@ -10,16 +10,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..certificate import Tolerance, lengths
+from ..data.hull import Hull, power_of_two
+from ..data.table import Table
+from ..membership import separate
+from ..problem import Resources
+from ..runtime.batching import blocks
+from ..runtime.vectors import Array
+from ..sparse.table import Matrix, as_dense
+from ..tolerances import CERTIFIED_ZERO, DEFAULT_TOLERANCE, EPS
 from .affine import AffineFrame
-from .certificate import Tolerance, lengths
-from .data.hull import Hull, power_of_two
-from .data.table import Table
-from .membership import separate
-from .problem import Resources
 from .rays import cast
-from .runtime.batching import blocks
-from .runtime.vectors import Array
-from .tolerances import CERTIFIED_ZERO, DEFAULT_TOLERANCE, EPS
 
 _LARGEST_BLOCK = 8192
 # About the span of the heights, beside coordinates of spread 1. A lower hull takes fewer
@@ -35,16 +36,16 @@ class Answers(NamedTuple):
 
 
 def depths(
-    frame: AffineFrame, Q: Array, precision: Array, tol: float, resources: Resources
+    frame: AffineFrame, Q: Matrix, precision: Array, tol: float, resources: Resources
 ) -> Answers:
     """Give 1 - t, for the least t such that the hull, scaled by t about its mean, holds q.
 
     It is negative exactly where `separate` says outside, with no more than the default ``tol``.
     """
     tol = min(tol, DEFAULT_TOLERANCE)
-    values, converged = np.empty(len(Q)), np.empty(len(Q), bool)
+    values, converged = np.empty(Q.shape[0]), np.empty(Q.shape[0], bool)
     for part in _blocks(*Q.shape):
-        queries = frame.raw.as_queries(Q[part])
+        queries = frame.raw.as_queries(as_dense(Q[part]))
         verdict = separate(frame.raw, queries, resources.quietly(), tol, precision=precision)
         crossings = _cross(frame, None, queries, verdict.inside, precision, resources)
         with np.errstate(divide="ignore"):
@@ -60,15 +61,15 @@ def depths(
 
 def clipped(
     frame: AffineFrame,
-    Q: Array,
+    Q: Matrix,
     towards: sparse.csr_array | None,
     precision: Array,
     resources: Resources,
 ) -> Answers:
     """Move the queries that are outside towards the point of weights (1, n), or the mean."""
-    points, converged = np.empty(Q.shape), np.empty(len(Q), bool)
+    points, converged = np.empty(Q.shape), np.empty(Q.shape[0], bool)
     for part in _blocks(*Q.shape):
-        points[part] = queries = frame.raw.as_queries(Q[part])
+        points[part] = queries = frame.raw.as_queries(as_dense(Q[part]))
         verdict = separate(frame.raw, queries, resources.quietly(), precision=precision)
         converged[part], outside = verdict.converged, np.flatnonzero(~verdict.inside)
         resources.progress(len(queries) - len(outside))

@@ -21,12 +21,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from .certificate import Tolerance, lengths, misses
-from .data.hull import Hull
-from .data.table import Table
-from .runtime.batching import chunks
-from .runtime.vectors import Array
-from .tolerances import (
+from ..certificate import Tolerance, lengths, misses
+from ..data.hull import Hull
+from ..data.table import Table
+from ..runtime.batching import chunks
+from ..runtime.vectors import Array
+from ..sparse.table import as_dense
+from ..tolerances import (
     CERTIFIED_ZERO,
     DEFAULT_TOLERANCE,
     EPS,
@@ -72,7 +73,9 @@ class AffineFrame:
 
         self._centre = np.zeros(len(ranges))  # Until it is known.
         shares = np.ones(len(raw.distinct)) if heeds_far_rows else self._shares()
-        self._centre = sum(shares[part] @ edges for part, edges in self._rows()) / shares.sum()
+        self._centre = (
+            sum(shares[part] @ edges for part, edges in self._edges_of_rows()) / shares.sum()
+        )
         self._axes, self._spreads = self._thick_axes(shares)
         self.is_flat = np.count_nonzero(self._axes.any(axis=0)) < np.count_nonzero(ranges)
         if (ranges > GROSS_DEVIATION * units).any() and not (self.is_flat or heeds_far_rows):
@@ -81,7 +84,7 @@ class AffineFrame:
             self._spreads = (units / self._widths)[ranges > 0]
 
         self.coordinates, self._thickness = np.empty((len(shares), len(self._spreads))), 0.0
-        for part, edges in self._rows():
+        for part, edges in self._edges_of_rows():
             self.coordinates[part] = edges @ (self._axes / self._spreads)
             if self.is_flat:
                 heights, radii = self._heights(edges)
@@ -108,6 +111,10 @@ class AffineFrame:
         spreads = list(self.attempts())[-1]._spreads
         return len(spreads) < len(self._spreads) or spreads.max() > _VERY_FAR * spreads.min()
 
+    def rows(self, indices: Array) -> Array:
+        """Give some rows of the table, in the user's columns, as an array."""
+        return as_dense(self.raw.table[indices])
+
     def coordinates_of(self, Q: Array) -> Array:
         """Give the coordinates of queries, or of their feet on the span."""
         return self._edges(Q) @ (self._axes / self._spreads)
@@ -127,7 +134,7 @@ class AffineFrame:
         rows, d = np.unique(weights.indices), len(self._medians)
         used, total = weights[:, rows].tocsc(), np.zeros((weights.shape[0], d))
         for part in chunks(len(rows), d):
-            total += used[:, part] @ (self.raw.table[rows[part]] - self._medians)
+            total += used[:, part] @ (self.rows(rows[part]) - self._medians)
         return self._medians + total
 
     def on_coordinates(self, weights: sparse.csr_array) -> sparse.csr_array:
@@ -175,16 +182,18 @@ class AffineFrame:
     def _edges(self, Q: Array) -> Array:
         return (Q - self._medians) / self._widths - self._centre
 
-    def _rows(self) -> Iterator[tuple[slice, Array]]:
+    def _edges_of_rows(self) -> Iterator[tuple[slice, Array]]:
         """Give the edges of the distinct rows in chunks, with their places."""
         distinct, d = self.raw.distinct, len(self._widths)
         # A QR factorisation redoes d rows for each chunk, so those should be the lesser part.
         for part in chunks(len(distinct), d, limit=max(2**17, 4 * d * d)):
-            yield part, self._edges(self.raw.table[distinct[part]])
+            yield part, self._edges(self.rows(distinct[part]))
 
     def _shares(self) -> Array:
         """Give the factor that draws each row in to at most four times the median length."""
-        sizes = np.concatenate([np.linalg.norm(edges, axis=1) for _, edges in self._rows()])
+        sizes = np.concatenate(
+            [np.linalg.norm(edges, axis=1) for _, edges in self._edges_of_rows()]
+        )
         limit = 4 * np.median(sizes) or 1.0
         return limit / np.maximum(sizes, limit)
 
@@ -192,12 +201,12 @@ class AffineFrame:
         """Give the principal axes (d, rank) that are not flat, and the spread along each."""
         n, d = len(shares), len(self._widths)
         triangle: Any = np.empty((0, d))
-        for part, edges in self._rows():
+        for part, edges in self._edges_of_rows():
             rows = np.vstack([triangle, edges * shares[part, None]])
             triangle = np.linalg.qr(rows, "r") if len(rows) > d else rows
         _, singular_values, axes = linalg.svd(triangle, full_matrices=False)
         extents = np.zeros(len(axes))
-        for part, edges in self._rows():
+        for part, edges in self._edges_of_rows():
             extents = np.maximum(extents, np.abs(edges @ axes.T * shares[part, None]).max(0))
         # Two rows are on opposite sides, so each may use only half of the tolerance.
         is_thick = extents > self.tolerance.reach(self._medians[None], axes / self._widths) / 2

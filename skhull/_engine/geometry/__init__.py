@@ -1,0 +1,1 @@
+"""Depth, clipping, envelopes, vertices and gaps, each as a few projections."""
