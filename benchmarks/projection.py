@@ -127,12 +127,14 @@ def draw(rows: list[tuple], path: str) -> None:
             lead, error = min(leads)
             ratios.barh(place, lead - 1, 0.6, 1, color="C3" if lead > 1 else "C0")
             text = f" {lead:,.0f}" if lead >= 10 else f" {lead:.2g}"
-            text += ", SPAMS errs" * (float(error) > 1e-3)
+            text += "*" * (float(error) > 1e-3)
             ratios.text(max(lead, 1), place, text, va="center")
     times.set(xscale="log", xlabel="milliseconds a query", ylim=(len(names) - 0.5, -0.5))
     times.set_yticks(range(len(names)), names)
     times.grid(axis="y", alpha=0.4)
-    ratios.set(xscale="log", xlabel="better SPAMS mode / skhull")
+    ratios.set(
+        xscale="log", xlabel="better SPAMS mode / skhull\n* SPAMS gave some wrong answers"
+    )
     ratios.set_xlim(min(0.5, ratios.get_xlim()[0]), max(4 * ratios.get_xlim()[1], 20))
     ratios.axvline(1, color="k", linewidth=0.8)
     figure.legend(loc="outside upper center", ncols=5, frameon=False)
