@@ -11,13 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import helmert
 from scipy.optimize import linprog
 from scipy.spatial import ConvexHull
-from skhull._engine.rays import cast
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.preprocessing import StandardScaler
 
 from skhull import ConvexHullProjector, HullMembership, Pipeline, SimplicialRegressor
 from skhull._engine import Hull, Resources, Table
+from skhull._engine.geometry.rays import cast
 
 CUBE = np.array(list(product((0.0, 1.0), repeat=3)))
 LATTICE = np.array(list(product(range(4), repeat=3)), float)

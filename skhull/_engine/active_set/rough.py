@@ -133,7 +133,7 @@ def _write_direction(
     for i in range(point.state.size):
         share = np.float32(point.weights[i] * rows.terms[point.support[i], STEP])
         _add_bytes(mixture, share, rows.data[point.support[i]])
-        mean_step += share
+        mean_step += float(share)
     for k in range(d):
         y = mixture[k] - mean_step * np.int32(rows.zeros[k])
         direction[k] = scratch.target[k] - (1 - locality) * y

@@ -26,6 +26,7 @@ PRODUCT = (available_products() or [BYTE_PRODUCTS["avx2"]])[0]
 
 _compare = tile_comparer(PRODUCT)
 _TILE_ROWS, _PANEL_QUERIES = PRODUCT.n_rows, PRODUCT.n_queries
+_POSITIVE = 2**31 - 1  # Masking tells LLVM that an index will not count from the end.
 _STRIP_ROWS = STRIP_TILES * _TILE_ROWS  # They stay in the cache while the panels go by.
 
 
@@ -98,11 +99,8 @@ def _sweep_panels(
         for p in range(len(panels)):
             n_hits = _find_hits(rows, count, panels[p], terms[p], scratch)
             for hit in scratch.hits[:n_hits]:
-                r, lane = (
-                    np.uintp(hit) // np.uintp(_PANEL_QUERIES),
-                    np.uintp(hit) % np.uintp(_PANEL_QUERIES),
-                )
-                k, j = p * _PANEL_QUERIES + np.intp(lane), portion.indices[start + np.intp(r)]
+                r, lane = (hit & _POSITIVE) // _PANEL_QUERIES, hit % _PANEL_QUERIES
+                k, j = p * _PANEL_QUERIES + lane, portion.indices[start + r]
                 if _keep(dual_terms, rounded, sets, k, j, scratch.bounds[r, lane], share_seen):
                     terms[p, LEAST, lane] = _least_wanted(rounded, sets.headers[k], k)
 

@@ -132,7 +132,7 @@ def _quantise_rows(augmented: Array, data: Array, terms: Array) -> None:
         z, square, step, loss = augmented[j, :d], augmented[j, SQUARE], np.float32(0), 0.0
         if len(data):
             step = np.float32(max(_peak(z) / 127, SMALLEST_STEP))
-            loss = step * _round(z, step, _ZERO_BYTE, data[j])[1] * margin
+            loss = float(step) * _round(z, step, _ZERO_BYTE, data[j])[1] * margin
         length = np.sqrt(d * FLOAT32_UNDERFLOW - 2 * square) * margin
         terms[j, STEP], terms[j, LOSS] = step, loss + QUANTISING_ERROR * length
         terms[j, LENGTH], terms[j, BEND] = length, square
