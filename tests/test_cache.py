@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from skhull._engine.runtime import jit
+from skhull._engine.runtime import compiler, jit
 
 KERNEL = """
 from .runtime.jit import kernel
@@ -38,7 +38,8 @@ def image(tmp_path):
     (tmp_path / "engine/parts/constants.py").write_text("FACTOR = 2")
     (tmp_path / "engine/kernels.py").write_text(KERNEL)
     (tmp_path / "engine/runtime").mkdir()
-    shutil.copy(jit.__file__, tmp_path / "engine/runtime")
+    for module in (jit, compiler):
+        shutil.copy(module.__file__, tmp_path / "engine/runtime")
     yield tmp_path
     set_mode(tmp_path, 0o755)
 
@@ -73,6 +74,13 @@ def test_what_a_read_only_cache_lacks_is_kept_elsewhere(image):
     set_mode(image / "engine", 0o555)
     assert launch(image, "1", "1.5", prefix=AS_USER) == "[2, 3.0] compiled 1"
     assert launch(image, "1", "1.5", prefix=AS_USER) == "[2, 3.0] compiled 0"
+
+
+def test_compiling_is_announced_once_and_loading_not_at_all(image, capfd):
+    launch(image, "1", "1.5")
+    assert capfd.readouterr().err == "skhull is compiling for this machine. It does so once.\n"
+    launch(image, "1", "1.5")
+    assert not capfd.readouterr().err
 
 
 def test_an_empty_named_cache_or_an_edit_to_a_subpackage_compiles_anew(image):

@@ -256,7 +256,7 @@ def test_ctrl_c_stops_running_and_waiting_tasks(n_threads, blas):
 @pytest.mark.parametrize("n_jobs", [None, 1])
 @pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_reaches_into_one_long_solve(n_jobs, rng, monkeypatch):
-    X, advance, ends = rng.normal(size=(2500, 1000)), loop._advance_descents, []
+    X, advance, ends = rng.normal(size=(2500, 1000)), loop.advance_descents, []
 
     def interrupted(rows, block, *arguments):
         # Interrupt the first solve that has hundreds of rows to factor, and see how it ends.
@@ -270,7 +270,7 @@ def test_ctrl_c_reaches_into_one_long_solve(n_jobs, rng, monkeypatch):
             ends.append("within the kernel")
             raise
 
-    monkeypatch.setattr(loop, "_advance_descents", interrupted)
+    monkeypatch.setattr(loop, "advance_descents", interrupted)
     with pytest.raises(KeyboardInterrupt):
         ConvexHullProjector(n_jobs=n_jobs).fit(X).project([X.mean(axis=0)])
     assert ends == ["within the kernel"]

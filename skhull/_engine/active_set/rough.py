@@ -113,6 +113,7 @@ def descend_roughly(
             not (is_solved and n_new),
         )
 
+    point.state.uses_qr = False  # QR would trust the residual.
     point.state.is_rough, point.state.is_inside = True, is_zero
     set_dual(dual, rows.centre, scratch.direction, locality)
     set_initial_cutoff(dual.terms, scores, size, -level)
