@@ -24,6 +24,7 @@ from skhull._engine.pricing.integers import IntegerPricer
 from skhull._engine.pricing.products import ProductPricer
 from skhull._engine.pricing.protocol import Guarantee, Workload, new_working_sets
 from skhull._engine.pricing.quantised import byte_rows, quantise_duals
+from skhull._engine.runtime.byte_dots import four_byte_dots
 from skhull._engine.runtime.byte_products import available_products, tile_comparer
 from skhull._engine.tolerances import MOST_BYTE_COLUMNS
 
@@ -47,6 +48,20 @@ def test_each_product_of_this_processor_is_exact(rng):
         expected = expected + terms[places, 1:] @ panel_terms[1:]
         assert_array_equal(bounds, expected)
         assert_array_equal(marks[:, None] >> np.arange(m) & 1, expected > panel_terms[0])
+
+
+@pytest.mark.parametrize("d", [4, 28, 32, 100])
+def test_products_with_one_row_are_exact_and_stop_at_its_end(d, rng):
+    row, vectors = (
+        rng.integers(256, size=2 * d, dtype=np.uint8),
+        rng.integers(-9999, 9999, (4, d), np.int16),
+    )
+    assert_array_equal(four_dots(row, vectors), vectors.astype(int) @ row[:d])
+
+
+@njit
+def four_dots(row, vectors):
+    return four_byte_dots(row, vectors)
 
 
 def _caller(compare):

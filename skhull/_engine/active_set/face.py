@@ -27,7 +27,18 @@ import numpy as np
 from ..data.rows import Rows, read_edge, read_row, write_edge
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.jit import inlined, routine
-from ..runtime.vectors import Array, Record, add, copy, dot, multiply, norm, rotate, take_parts
+from ..runtime.vectors import (
+    Array,
+    Record,
+    add,
+    copy,
+    dot,
+    multiply,
+    norm,
+    prefetch_row,
+    rotate,
+    take_parts,
+)
 from ..tolerances import CHOLESKY_PIVOT, DEPENDENT_PIVOT, SHORTEST_LENGTH, STAND_IN_PIVOT
 from ..tuning import GRAM_ROWS
 from .points import Point, put_heaviest_last
@@ -171,6 +182,8 @@ def load(face: Face, rows: Rows, new_rows: Array) -> None:
     start = face.head.n_loaded
     stop = face.head.n_loaded = start + len(new_rows)
     for slot in range(start, stop):
+        if slot + 1 < stop:
+            prefetch_row(rows.data[new_rows[slot + 1 - start]])
         edge = face.edges[slot]
         face.slot_rows[slot] = new_rows[slot - start]
         read_edge(rows, face.slot_rows[slot], face.origin, edge)

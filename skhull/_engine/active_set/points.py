@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ..data.rows import Rows, read_edge, read_row, write_edge
 from ..runtime.jit import inlined, routine
-from ..runtime.vectors import Array, Record, add, copy, dot, largest, norm
+from ..runtime.vectors import Array, Record, add, copy, dot, largest, norm, prefetch_row
 from ..tolerances import NEGLIGIBLE_MOVE, SHORTEST_LENGTH, ZERO
 
 STATE = np.dtype(
@@ -139,6 +139,7 @@ def measure(point: Point, rows: Rows, ruler: Ruler, residual: Array) -> tuple[fl
     extent = norm(ruler.target)
     moment = point.weights[last] * extent**2
     for i in range(last):
+        prefetch_row(rows.data[point.support[i + 1]])
         read_edge(rows, point.support[i], ruler.origin, ruler.edge)
         add(residual, -point.weights[i], ruler.edge)
         ruler.lengths[i] = norm(ruler.edge)

@@ -15,10 +15,11 @@ import numpy as np
 
 from ..certificate import dual_value
 from ..pricing.duals import Dual, set_dual, set_initial_cutoff
-from ..pricing.quantised import BEND, STEP, ByteRows, RoughRows
+from ..pricing.quantised import BEND, STEP, ByteRows, RoughRows, padded_width
+from ..runtime.byte_dots import byte_dot, four_byte_dots
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.jit import inlined, routine, vectorised
-from ..runtime.vectors import Array, bring_forward, byte_dot, copy, dot, largest, prefetch_row
+from ..runtime.vectors import Array, aligned, bring_forward, copy, dot, largest, prefetch_row
 from ..tolerances import SHORTEST_LENGTH
 from ..tuning import MOST_ROUGH_ROUNDS, ROUGH_ENTRANTS, ROUGH_ZERO
 from .points import Point
@@ -52,7 +53,7 @@ def new_rough_scratch(capacity: int, d: int) -> RoughScratch:
         target,
         direction,
         np.empty(d, np.float32),
-        np.empty((4, d), np.int16),
+        aligned((4, padded_width(d)), np.int16),
         np.empty(4),
     )
     slots = slot_rows, linear, np.zeros((n, n)), support, weights, descents
@@ -249,10 +250,10 @@ def _write_gram(
         for i in range(4):
             _subtract_bytes(rows.data[slot_rows[slots[i]]], rows.zeros, integers[i])
             scratch.steps[i] = (1 - locality) * rows.terms[slot_rows[slots[i]], STEP]
-        offsets = _four_dots(rows.zeros, integers)
+        offsets = four_byte_dots(rows.zeros, integers)
         for other in support[: last + 1]:
             j, column = np.uintp(slot_rows[other]), np.uintp(other)
-            products = _four_dots(rows.data[j], integers)
+            products = four_byte_dots(rows.data[j], integers)
             for i in range(4):
                 product = (products[i] - offsets[i]) * scratch.steps[i] * rows.terms[j, STEP]
                 scratch.gram[np.uintp(slots[i]), column] = product
@@ -263,17 +264,6 @@ def _write_gram(
 def _subtract_bytes(row: Array, zeros: Array, out: Array) -> None:
     for k in range(len(out)):
         out[k] = np.int16(row[k]) - np.int16(zeros[k])
-
-
-@routine
-def _four_dots(row: Array, vectors: Array) -> tuple[np.int32, np.int32, np.int32, np.int32]:
-    """Do as `byte_dot` does for four vectors, reading the row once."""
-    a = b = c = d = np.int32(0)
-    for k in range(vectors.shape[1]):
-        value = np.int32(row[k])
-        a, b = np.int32(a + value * vectors[0, k]), np.int32(b + value * vectors[1, k])
-        c, d = np.int32(c + value * vectors[2, k]), np.int32(d + value * vectors[3, k])
-    return a, b, c, d
 
 
 @routine

@@ -212,10 +212,10 @@ def trim(sets: WorkingSets, header: Record, size: int) -> None:
 def interim_size(header: Record, share_seen: float) -> int:
     """Give how many rows to keep for now, if the very best are not needed.
 
-    Few of the best rows so far will stay so. Keeping twice their share of the working set
-    spares most of the sorting.
+    Few of the best rows so far will stay so. Keeping a few more than their share of the
+    working set spares most of the sorting.
     """
-    return min(16 + int(2 * header.size * share_seen), header.size)
+    return min(8 + int(header.size * share_seen), header.size)
 
 
 def price_again(

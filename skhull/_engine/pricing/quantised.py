@@ -15,9 +15,10 @@ import numpy as np
 
 from ..data.hull import Hull
 from ..runtime.batching import chunks
+from ..runtime.byte_dots import byte_dot
 from ..runtime.jit import kernel, routine, vectorised
 from ..runtime.threads import map_in_threads
-from ..runtime.vectors import Array, byte_dot
+from ..runtime.vectors import Array, aligned
 from ..tolerances import FLOAT32_UNDERFLOW, QUANTISING_ERROR, SMALLEST_STEP, float32_error
 from .augmented import N_EXTRA, SQUARE, AugmentedDuals, augmented_rows, frame_of
 
@@ -65,7 +66,7 @@ def byte_rows(hull: Hull, indices: Array | None = None, n_threads: int = 1) -> B
     """Give the bytes of some rows of a hull's table, by default of all."""
     d, is_own = len(hull.scale), indices is None and has_own_bytes(hull)
     chosen = np.arange(len(hull.table)) if indices is None else indices
-    data = np.zeros((0 if is_own else len(chosen), padded_width(d)), np.uint8)
+    data = aligned((0 if is_own else len(chosen), padded_width(d)), np.uint8)
     terms = np.empty((len(chosen), N_TERMS), np.float32)
 
     def quantise(part: slice) -> None:
@@ -82,7 +83,7 @@ def byte_rows(hull: Hull, indices: Array | None = None, n_threads: int = 1) -> B
 
 def quantise_rows(augmented: Array) -> ByteRows:
     n, d = len(augmented), augmented.shape[1] - N_EXTRA
-    data, terms = np.zeros((n, padded_width(d)), np.uint8), np.empty((n, N_TERMS), np.float32)
+    data, terms = aligned((n, padded_width(d)), np.uint8), np.empty((n, N_TERMS), np.float32)
     _quantise_rows(augmented, data, terms)
     return _finished(data, terms)
 
@@ -97,7 +98,7 @@ def quantise_duals(
 ) -> ByteDuals:
     """Round to integers up to ``largest`` in size, for bounds or else for mere estimates."""
     m = len(augmented.gains)
-    data, terms = np.zeros((m, len(zeros)), np.int16), np.empty((m, N_TERMS), np.float32)
+    data, terms = aligned((m, len(zeros)), np.int16), np.empty((m, N_TERMS), np.float32)
     duals = ByteDuals(
         data, np.empty(m, np.int32), terms, augmented.gains.copy(), augmented.shifts
     )
@@ -132,6 +133,7 @@ def _quantise_rows(augmented: Array, data: Array, terms: Array) -> None:
         z, square, step, loss = augmented[j, :d], augmented[j, SQUARE], np.float32(0), 0.0
         if len(data):
             step = np.float32(max(_peak(z) / 127, SMALLEST_STEP))
+            data[j, d:] = _ZERO_BYTE
             loss = float(step) * _round(z, step, _ZERO_BYTE, data[j])[1] * margin
         length = np.sqrt(d * FLOAT32_UNDERFLOW - 2 * square) * margin
         terms[j, STEP], terms[j, LOSS] = step, loss + QUANTISING_ERROR * length

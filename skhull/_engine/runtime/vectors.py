@@ -77,15 +77,6 @@ def take_parts(vector: Array, basis: Array, parts: Array) -> None:
 
 
 @routine
-def byte_dot(row: Array, vector: Array) -> np.int32:
-    """Multiply bytes by small integers, over the length of those, in 32 bits."""
-    total = np.int32(0)
-    for k in range(len(vector)):
-        total = np.int32(total + np.int32(row[k]) * np.int32(vector[k]))
-    return total
-
-
-@routine
 def prefetch_row(row: Array) -> None:
     """Start to bring some bytes into the cache. The processor follows on after a page."""
     for byte in range(0, min(len(row), 4096), 64):
