@@ -1,6 +1,7 @@
 """This checkout against another, timed alternately: ``python -m benchmarks.against FOLDER``.
 
 Each runs in a process of its own, on the same inputs, and the best of its runs counts.
+`prepare` makes the grey images, the layers and the sentences.
 """
 
 import argparse
@@ -67,6 +68,17 @@ WORKS: dict[str, Callable[[], Work]] = {
     "cifar10": lambda: with_fit(*DISTANCES, *real("cifar10", 2000)),
     "cifar10 contains": lambda: with_fit(*CONTAINS, *real("cifar10", 2000)),
     "resnet64": lambda: with_fit(*DISTANCES, *real("cifar10_resnet64")),
+    "layer3": lambda: with_fit(*DISTANCES, *real("cifar10_layer3")),
+    "minilm": lambda: with_fit(*DISTANCES, *real("sentences_minilm")),
+    "cifar10 one by one": lambda: one_by_one(*real("cifar10", 50)),
+    "resnet64 one by one": lambda: one_by_one(*real("cifar10_resnet64", 200)),
+    "layer3 one by one": lambda: one_by_one(*real("cifar10_layer3", 20)),
+    "minilm one by one": lambda: one_by_one(*real("sentences_minilm", 200)),
+    # No constant was tuned on the next four.
+    "grey": lambda: with_fit(*DISTANCES, *real("cifar10_grey")),
+    "grey one by one": lambda: one_by_one(*real("cifar10_grey", 50)),
+    "layer2": lambda: with_fit(*DISTANCES, *real("cifar10_layer2")),
+    "e5": lambda: with_fit(*DISTANCES, *real("sentences_e5")),
     "2000x8": lambda: with_fit(*DISTANCES, *gaussian(2000, 8, 20_000)),
     "20000x512": lambda: with_fit(*DISTANCES, *gaussian(20_000, 512, 1000)),
     "200000x10": lambda: with_fit(*DISTANCES, *gaussian(200_000, 10, 10_000)),

@@ -32,7 +32,7 @@ def find(filename: str) -> Path | None:
 
 
 def load(name: str, *, flat: bool = False) -> Split:
-    """Load ``"mnist"``, ``"cifar10"`` or ``"cifar10_resnet64"``."""
+    """Load ``"mnist"``, ``"cifar10"`` or any other set in the data folder."""
     if path := find(f"{name}.npz"):
         with np.load(path) as file:
             split = Split(*(file[field] for field in Split._fields))

@@ -30,7 +30,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)  # Linux 
 INTERRUPT = """
 delays = []
 signal.signal(signal.SIGINT, signal.default_int_handler)
-for wait in (0.3, 1, 2, 4, 7, 10):
+for wait in (0.1, 0.3, 1, 2, 3, 5):
     threading.Timer(wait, os.kill, (os.getpid(), signal.SIGINT)).start()
     start = time.perf_counter()
     try:

@@ -18,9 +18,9 @@ from skhull import ConvexHullProjector
 
 from .timing import print_table, seconds
 
-N_FEATURES, N_FACTORS, N_QUERIES = 768, 48, 256
+N_FEATURES, N_FACTORS, N_QUERIES = 384, 48, 1024
 IN_MEMORY_BYTES = 10**9
-HEADER = ["Rows held in", "GB", "Fit, s", "ns a row and query", "Peak anonymous memory, GB"]
+HEADER = ["Held in", "Rows", "GB", "Fit, s", "ms a query", "ns a row", "Peak anonymous GB"]
 
 
 def embeddings(n: int, seed: int) -> np.ndarray:
@@ -59,7 +59,8 @@ def measure(name: str, X: np.ndarray, Q: np.ndarray) -> list:
             time = seconds(lambda: model.transform(Q), repeats=2)
         finally:
             stop.set()
-    return [name, X.nbytes / 1e9, fit, 1e9 * time / len(X) / len(Q), peak.result() / 1e9]
+    each = 1e3 * time / len(Q), 1e9 * time / len(Q) / len(X)
+    return [name, f"{len(X):,}", X.nbytes / 1e9, fit, *each, peak.result() / 1e9]
 
 
 def main() -> None:
@@ -72,7 +73,7 @@ def main() -> None:
         mapped = measure("A memory map", X, Q)
         held = measure("Memory", np.array(X[: IN_MEMORY_BYTES // X[0].nbytes]), Q)
     print_table(HEADER, [mapped, held])
-    print(f"The map costs {mapped[3] / held[3]:.2f} times as much a row.")
+    print(f"The map costs {mapped[5] / held[5]:.2f} times as much a row.")
     print("Targets: at most 1.5 times, and under 2 GB of anonymous memory for 8 GB of rows.")
 
 

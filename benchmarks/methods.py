@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy.interpolate import LinearNDInterpolator
@@ -18,14 +19,16 @@ from skhull import (
 from . import datasets, peers
 from .timing import floor, print_table, seconds
 
+IMAGES = {"mnist": "MNIST", "cifar10_grey": "grey CIFAR-10", "cifar10": "CIFAR-10"}
 # The work, the peer, and the seconds a query of each.
 Race = Iterator[tuple[str, str, float, float]]
 
 
 def membership() -> Race:
-    X, _, Q, _ = datasets.load("mnist", flat=True)
-    ours = seconds(lambda: HullMembership().fit(X).contains(Q)) / len(Q)
-    yield "`contains`, MNIST", "the floor", ours, floor(X, Q)
+    for name, title in IMAGES.items():
+        X, _, Q, _ = datasets.load(name, flat=True)
+        ours = seconds(lambda X=X, Q=Q: HullMembership().fit(X).contains(Q)) / len(Q)
+        yield f"`contains`, {title}", "the floor", ours, floor(X, Q)
 
     rng = np.random.default_rng(1)
     X, Q = rng.normal(size=(50_000, 64)), rng.normal(size=(2000, 64))
@@ -40,18 +43,17 @@ def membership() -> Race:
 
 
 def classifier() -> Race:
-    X, y, Q, _ = datasets.load("mnist", flat=True)
-    X, Q = X.astype(np.float32), Q.astype(np.float32)
-    hulls, neighbours = HullDistanceClassifier().fit(X, y), KNeighborsClassifier(5).fit(X, y)
-    peer = seconds(lambda: neighbours.predict(Q)) / len(Q)
-    yield (
-        "Classifier `predict`, MNIST",
-        "5-NN",
-        seconds(lambda: hulls.predict(Q)) / len(Q),
-        peer,
-    )
-    ours = seconds(lambda: hulls.decision_function(Q[:2000]), repeats=1) / 2000
-    yield "Classifier `decision_function`, MNIST", "5-NN", ours, peer
+    for name, title in IMAGES.items():
+        X, y, Q, _ = datasets.load(name, flat=True)
+        X, Q = X.astype(np.float32), Q[:4000].astype(np.float32)
+        hulls, peer = HullDistanceClassifier().fit(X, y), KNeighborsClassifier(5).fit(X, y)
+        theirs, ours = (
+            seconds(partial(model.predict, Q), repeats=2) / len(Q) for model in (peer, hulls)
+        )
+        yield f"Classifier `predict`, {title}", "5-NN", ours, theirs
+        if name == "mnist":
+            ours = seconds(partial(hulls.decision_function, Q[:2000]), repeats=1) / 2000
+            yield "Classifier `decision_function`, MNIST", "5-NN", ours, theirs
 
 
 def simplicial() -> Race:

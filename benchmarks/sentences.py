@@ -17,21 +17,21 @@ MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 N_TOPICS, PER_TOPIC, N_TEST = 10, 500, 1000
 
 
-def definitions(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+def definitions(folder: Path, per_topic: int = PER_TOPIC) -> tuple[np.ndarray, np.ndarray]:
     """Draw from the largest of the topics under which WordNet's authors filed the nouns."""
     lines = [line for line in (folder / "data.noun").read_text().splitlines() if line[0] != " "]
     topics = np.array([int(line.split()[1]) for line in lines])
     texts = np.array([line.partition("|")[2].partition(";")[0].strip() for line in lines])
     rng = np.random.default_rng(0)
     largest = np.argsort(-np.bincount(topics))[:N_TOPICS]
-    drawn = [rng.choice(texts[topics == topic], PER_TOPIC, replace=False) for topic in largest]
-    order = rng.permutation(N_TOPICS * PER_TOPIC)
-    return np.concatenate(drawn)[order], order // PER_TOPIC
+    drawn = [rng.choice(texts[topics == topic], per_topic, replace=False) for topic in largest]
+    order = rng.permutation(N_TOPICS * per_topic)
+    return np.concatenate(drawn)[order], order // per_topic
 
 
 @torch.inference_mode()
-def embed(texts: np.ndarray) -> np.ndarray:
-    tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModel.from_pretrained(MODEL)
+def embed(texts: np.ndarray, name: str = MODEL) -> np.ndarray:
+    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
     order, sums = np.argsort(np.char.str_len(texts)), []
     for some in np.array_split(texts[order], len(texts) // 50):
         tokens = tokenizer(some.tolist(), padding=True, truncation=True, return_tensors="pt")
