@@ -11,10 +11,11 @@ from routes import taking
 from sklearn import config_context
 
 from skhull import ConvexHullProjector
-from skhull._engine import Groups, Hull, Problem, Resources, Solution, Table, solve
+from skhull._engine import Groups, Hull, Problem, Resources, Solution, Table, solve, tuning
 from skhull._engine.gram.attempt import attempt
 from skhull._engine.gram.matrix import gram_for, gram_of
 from skhull._engine.problem import Collector
+from skhull._engine.runtime import interrupts
 
 
 @pytest.fixture
@@ -176,3 +177,13 @@ def test_blocks_may_be_collected_in_any_order(rng):
     found, expected = vars(collector.solution()), vars(Solution.joined(solutions))
     assert_array_equal(found.pop("weights").toarray(), expected.pop("weights").toarray())
     np.testing.assert_equal(found, expected)
+
+
+def test_a_large_matrix_is_built_in_bands_that_ctrl_c_can_stop(rng, monkeypatch):
+    hull = Hull(Table(rng.normal(size=(2 * tuning.GRAM_ROWS + 7, 9))))
+    gram = gram_of(hull)
+    assert_allclose(gram.matrix, gram.edges @ gram.edges.T, atol=1e-14)
+    assert_array_equal(gram.matrix, gram.matrix.T)
+    monkeypatch.setattr(interrupts, "interrupt_flag", lambda: np.ones(1, np.uint8))
+    with pytest.raises(interrupts.Interrupted):
+        gram_of(hull)

@@ -9,6 +9,8 @@ from .. import tuning
 from ..data.hull import Hull
 from ..data.table import Table
 from ..problem import Problem, Resources
+from ..runtime.batching import chunks
+from ..runtime.interrupts import check_interrupt
 from ..runtime.vectors import Array
 from ..tolerances import LARGEST_GRAM_RADIUS, SMALLEST_SPREAD, THINNEST_REFINED
 
@@ -88,7 +90,7 @@ def _centred(hull: Hull, rows: Array) -> tuple[Array, Array]:
 def gram_of(hull: Hull) -> Gram | None:
     """Give None if rounding at the scale of the farthest row would blur the others."""
     centre, edges = _centred(hull, hull.distinct)
-    matrix = edges @ edges.T
+    matrix = _inner_products(edges)
     squares = matrix.diagonal().copy()
     radius = float(np.sqrt(squares.max()))
     if not SMALLEST_SPREAD < radius <= LARGEST_GRAM_RADIUS * hull.spread:
@@ -98,6 +100,18 @@ def gram_of(hull: Hull) -> Gram | None:
         return gram
     factor = np.linalg.cholesky(matrix + radius**2)
     return gram._replace(factor=factor, ones=np.linalg.solve(factor, np.ones(len(edges))))
+
+
+def _inner_products(edges: Array) -> Array:
+    """Give ``edges @ edges.T``, a band at a time, so that Ctrl-C need not wait for it all."""
+    matrix = np.empty((len(edges), len(edges)))
+    for band in chunks(len(edges), 1, limit=tuning.GRAM_ROWS):
+        check_interrupt()
+        before = slice(band.start)
+        matrix[band, band] = edges[band] @ edges[band].T
+        matrix[band, before] = edges[band] @ edges[before].T
+        matrix[before, band] = matrix[band, before].T
+    return matrix
 
 
 def is_simplex(hull: Hull) -> bool:
