@@ -70,6 +70,8 @@ DEVICE_SCORES = 2**26  # `device`
 
 # Products of bytes. `projection`
 FEWEST_BYTE_COLUMNS, FEWEST_BYTE_ROWS = 32, 1024
+# In a sample of so many rows, the thickness must be so many times what a row's bytes lose.
+THICKNESS_SAMPLE, LEAST_BYTE_THICKNESS = 64, 6
 FEW_BYTE_QUERIES = 6  # These do not repay a panel.
 SHARED_SWEEP_BYTES = 2**24  # From here on, threads share the reading for a lone query.
 STRIP_TILES = 16

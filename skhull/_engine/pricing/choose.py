@@ -8,6 +8,7 @@ from .device import DevicePricer
 from .integers import IntegerPricer
 from .products import ProductPricer
 from .protocol import Pricer, Workload
+from .quantised import suits_bytes
 from .sketch import SketchPricer, byte_sketch_of, sketch_of
 from .tree import ScanPricer, TreePricer
 
@@ -28,7 +29,8 @@ def choose_pricer(hull: Hull, workload: Workload) -> Pricer:
     if not workload.allows_heuristics:
         return ProductPricer(hull, workload)
     is_large = d >= tuning.FEWEST_BYTE_COLUMNS and n >= tuning.FEWEST_BYTE_ROWS
-    uses_bytes = HAS_BYTE_PRODUCT and is_large and d <= MOST_BYTE_COLUMNS
+    may_use_bytes = HAS_BYTE_PRODUCT and is_large and d <= MOST_BYTE_COLUMNS
+    uses_bytes = may_use_bytes and hull.cached(suits_bytes)
     exact = (IntegerPricer if uses_bytes else ProductPricer)(hull, workload)
     sketch = hull.cached(
         byte_sketch_of if uses_bytes else sketch_of, n_threads=workload.n_threads

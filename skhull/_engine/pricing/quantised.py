@@ -5,8 +5,8 @@ are vectors of small integers. Then
 
     p · z = g (s b · a + b · e + δ · z) ≤ g (s b · a + |b| |e| + |δ| |z|).
 
-The product b · a is exact, and the rest takes two numbers from each side. Rows of uint8 serve
-as they are, with e = 0. See "Integer bounds" in ``docs/numerics.rst``.
+The product b · a is exact, and the rest takes two numbers from each side. Most rows of uint8
+serve as they are, with e = 0. See "Integer bounds" in ``docs/numerics.rst``.
 """
 
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from ..runtime.jit import kernel, routine, vectorised
 from ..runtime.threads import map_in_threads
 from ..runtime.vectors import Array, aligned
 from ..tolerances import FLOAT32_UNDERFLOW, QUANTISING_ERROR, SMALLEST_STEP, float32_error
+from ..tuning import LEAST_BYTE_THICKNESS, THICKNESS_SAMPLE
 from .augmented import N_EXTRA, SQUARE, AugmentedDuals, augmented_rows, frame_of
 
 # A row's terms are s, |e|, |z| and its augmented square. A dual iterate's multiply the last
@@ -60,6 +61,23 @@ def has_own_bytes(hull: Hull) -> bool:
     """Tell whether the table itself can be the ``data`` of its `ByteRows`."""
     d, is_plain = len(hull.scale), (hull.factors == 1).all()
     return hull.table.dtype == np.uint8 and d == padded_width(d) and bool(is_plain)
+
+
+def suits_bytes(hull: Hull) -> bool:
+    """Tell whether the rows are thick beside what rounding them to bytes loses.
+
+    Their *thickness* is a typical row's distance from the span of a few others. It is too small
+    for flat data, far clusters, fill values or one huge column. Nearly every row would then be
+    in doubt, and each pass would be made again in float32.
+    """
+    if has_own_bytes(hull):
+        return True
+    n, d = len(hull.distinct), len(hull.scale)
+    sample = augmented_rows(hull, hull.distinct[:: 1 + n // THICKNESS_SAMPLE].copy())
+    edges = sample[:, :d].astype(np.float64)
+    basis, others = np.linalg.qr(edges[::2][: d // 4].T)[0], edges[1::2]
+    thickness = np.median(np.linalg.norm(others - others @ basis @ basis.T, axis=1))
+    return bool(thickness > LEAST_BYTE_THICKNESS * quantise_rows(sample).terms[:, LOSS].mean())
 
 
 def byte_rows(hull: Hull, indices: Array | None = None, n_threads: int = 1) -> ByteRows:
