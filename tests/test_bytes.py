@@ -78,6 +78,31 @@ def test_large_rows_are_priced_as_bytes_only_where_that_is_fast(rng):
     assert os.environ.get("NUMBA_CPU_NAME") != "generic" or expected is ProductPricer
 
 
+@pytest.mark.parametrize("kind", ["flat", "clusters", "one column", "fill value"])
+def test_rows_that_bytes_would_blur_are_priced_in_float32(kind, rng):
+    X = rng.normal(size=(2000, 40))
+    if kind == "flat":
+        X = X[:, :5] @ X[:5]
+    elif kind == "clusters":
+        X += 1e4 * rng.choice(X[:3], len(X))
+    elif kind == "one column":
+        X[:, 0] *= 1e4
+    else:
+        X[1, 3] = 1e20
+    pricer = choose_pricer(Hull(Table(X)), Workload(99, np.empty(0, np.intp), True))
+    assert type(pricer) is ProductPricer
+
+
+def test_a_descent_on_bytes_does_not_fit_their_rounding(rng):
+    """The nearest rows hold these queries, but the bytes of those rows are not flat."""
+    X = rng.normal(size=(3020, 3)) @ rng.normal(size=(3, 256))
+    X, Q = X[20:], X[:20] / 4
+    spy = patch.object(IntegerPricer, "price", autospec=True, side_effect=IntegerPricer.price)
+    with taking("bytes"), spy as price:
+        assert not ConvexHullProjector(n_jobs=1).fit(X).transform(Q).any()
+    assert sum(len(call.args[2].headers) for call in price.call_args_list) < 2 * len(Q)
+
+
 def swept_bounds(hull, duals, n_copies):
     """Give the bound of every row, from a sweep for so many copies of the first dual."""
     n, d = hull.table.shape

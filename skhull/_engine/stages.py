@@ -122,8 +122,8 @@ def advance_roughly(
         state.steps += n_entered
         few = 0 if sets.guarantee == Guarantee.BOUNDED else tuning.FEW_STEPS
         is_busy[position] = (is_seeding or n_entered > few) and not state.is_inside
-        # The exact solve will need little more than the support.
-        header.size = min(header.size, state.size + most_entrants(state.size))
+        if not state.is_inside:  # The exact solve will need little more than the support.
+            header.size = min(header.size, state.size + most_entrants(state.size))
 
 
 @kernel

@@ -79,7 +79,9 @@ DOUBT_PER_COLUMN = 32  # Rows in doubt: at most about this times d over the larg
 
 # Rough descents. `projection`
 ROUGH_ENTRANTS, MOST_ROUGH_ROUNDS = 16, 32
-ROUGH_ZERO = 0.25  # A residual of fewer steps of a byte is lost in their rounding.
+# A residual is lost in the rounding if it is shorter than so many steps of a byte,
+ROUGH_ZERO = 0.25
+ROUGH_NOISE = 1.5  # or than so many times the likely error of a mixture of bytes.
 MOST_ROUGH_PASSES = 8
 
 # Sketches. `projection`

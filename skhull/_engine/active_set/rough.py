@@ -15,13 +15,13 @@ import numpy as np
 
 from ..certificate import dual_value
 from ..pricing.duals import Dual, set_dual, set_initial_cutoff
-from ..pricing.quantised import BEND, STEP, ByteRows, RoughRows, padded_width
+from ..pricing.quantised import BEND, LOSS, STEP, ByteRows, RoughRows, padded_width
 from ..runtime.byte_dots import byte_dot, four_byte_dots
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.jit import inlined, routine, vectorised
 from ..runtime.vectors import Array, aligned, bring_forward, copy, dot, largest, prefetch_row
 from ..tolerances import SHORTEST_LENGTH
-from ..tuning import MOST_ROUGH_ROUNDS, ROUGH_ENTRANTS, ROUGH_ZERO
+from ..tuning import MOST_ROUGH_ROUNDS, ROUGH_ENTRANTS, ROUGH_NOISE, ROUGH_ZERO
 from .points import Point
 from .quadratic import factorise, new_scratch, resume
 
@@ -131,11 +131,12 @@ def _write_direction(
     """Write v, also as integers b. Give v / b, |v|, and whether v is mere rounding."""
     mixture, direction, d = scratch.mixture, scratch.direction, len(scratch.direction)
     mixture[:] = 0
-    mean_step = 0.0
+    mean_step = variance = 0.0
     for i in range(point.state.size):
         share = np.float32(point.weights[i] * rows.terms[point.support[i], STEP])
         _add_bytes(mixture, share, rows.data[point.support[i]])
         mean_step += float(share)
+        variance += (point.weights[i] * rows.terms[point.support[i], LOSS]) ** 2
     for k in range(d):
         y = mixture[k] - mean_step * np.int32(rows.zeros[k])
         direction[k] = scratch.target[k] - (1 - locality) * y
@@ -144,7 +145,8 @@ def _write_direction(
     gain = max(length / min(2.0**22 / np.sqrt(d), 32000.0), SHORTEST_LENGTH)
     for k in range(d):
         scratch.integers[0, k] = np.int32(np.rint(direction[k] * (1 / gain)))
-    return gain, length, length < ROUGH_ZERO * mean_step
+    # Flat rows are not flat as bytes, and a descent could go on fitting their errors.
+    return gain, length, length < max(ROUGH_ZERO * mean_step, ROUGH_NOISE * np.sqrt(variance))
 
 
 @vectorised
