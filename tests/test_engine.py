@@ -1,7 +1,9 @@
 """The parts of the engine, one by one."""
 
+import ast
 import inspect
 import textwrap
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import nnls_distances
 from routes import ROUTES
 
-from skhull._engine import Hull, Problem, Resources, Table, solve
+from skhull._engine import Hull, Problem, Resources, Table, solve, tolerances, tuning
 from skhull._engine.active_set.face import append, load, new_face, remove, unload
 from skhull._engine.pricing import protocol
 from skhull._engine.pricing.duals import neighbour_searches
@@ -185,3 +187,15 @@ def test_spreads(name, column, spread, rng):
 def test_an_invalid_problem_cannot_be_made(options):
     with pytest.raises(ValueError, match=r"must be|no most local|only finds"):
         Problem(**options)
+
+
+@pytest.mark.parametrize("module", [tolerances, tuning])
+def test_no_constant_hides_another(module):
+    statements = ast.parse(inspect.getsource(module)).body
+    names = Counter(
+        node.id
+        for statement in statements
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

@@ -128,7 +128,7 @@ def test_usual_queries_need_no_dense_solve():
 
 
 def test_a_support_too_large_for_a_gram_matrix(rng):
-    lengths = rng.uniform(1, 3, tuning.MOST_GRAM_ROWS + 1000)
+    lengths = rng.uniform(1, 3, tuning.MOST_SPARSE_GRAM_ROWS + 1000)
     projector = ConvexHullProjector().fit(sparse.diags_array(lengths))
     result = projector.project(sparse.csr_array((1, len(lengths))))
     assert result.converged.all()

@@ -108,7 +108,7 @@ CALL_VALUES = 2**24  # The values in one call of a kernel that cannot be interru
 # Sparse rows. `sparse`
 SMALL_DENSE_COPY, CELLS_PER_NONZERO = 2**16, 40  # Up to either, rows are made dense.
 SPARSE_SEEDS, SPARSE_THRESHOLD_SEEDS = 128, 32
-MOST_GRAM_ROWS = 2048  # A larger working set is solved by gradient steps.
+MOST_SPARSE_GRAM_ROWS = 2048  # A larger working set is solved by gradient steps.
 # The dense engine takes over after so many passes, each of so many steps,
 MOST_SPARSE_PASSES, MOST_SPARSE_STEPS = 32, 4096
 SHORT_RESIDUAL = 2.0**-16  # or if a residual is this short beside its rows.

@@ -48,7 +48,7 @@ def improve(programme: Programme, start: Array, max_steps: int, accuracy: float)
     """
     k = len(programme.squares)
     weights = np.concatenate([start, np.zeros(k - len(start))])
-    if k > tuning.MOST_GRAM_ROWS:
+    if k > tuning.MOST_SPARSE_GRAM_ROWS:
         return _follow_gradient(programme, weights, max_steps, accuracy)
     gram = gram_matrix(programme.edges, len(programme.target))
     linear = programme.descents(programme.target) / (1 - programme.locality)
