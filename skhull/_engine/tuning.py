@@ -70,6 +70,8 @@ DEVICE_SCORES = 2**26  # `device`
 
 # Products of bytes. `projection`
 FEWEST_BYTE_COLUMNS, FEWEST_BYTE_ROWS = 32, 1024
+# In a sample of so many rows, the thickness must be so many times what a row's bytes lose.
+THICKNESS_SAMPLE, LEAST_BYTE_THICKNESS = 64, 6
 FEW_BYTE_QUERIES = 6  # These do not repay a panel.
 SHARED_SWEEP_BYTES = 2**24  # From here on, threads share the reading for a lone query.
 STRIP_TILES = 16
@@ -77,7 +79,9 @@ DOUBT_PER_COLUMN = 32  # Rows in doubt: at most about this times d over the larg
 
 # Rough descents. `projection`
 ROUGH_ENTRANTS, MOST_ROUGH_ROUNDS = 16, 32
-ROUGH_ZERO = 0.25  # A residual of fewer steps of a byte is lost in their rounding.
+# A residual is lost in the rounding if it is shorter than so many steps of a byte,
+ROUGH_ZERO = 0.25
+ROUGH_NOISE = 1.5  # or than so many times the likely error of a mixture of bytes.
 MOST_ROUGH_PASSES = 8
 
 # Sketches. `projection`
@@ -104,7 +108,7 @@ CALL_VALUES = 2**24  # The values in one call of a kernel that cannot be interru
 # Sparse rows. `sparse`
 SMALL_DENSE_COPY, CELLS_PER_NONZERO = 2**16, 40  # Up to either, rows are made dense.
 SPARSE_SEEDS, SPARSE_THRESHOLD_SEEDS = 128, 32
-MOST_GRAM_ROWS = 2048  # A larger working set is solved by gradient steps.
+MOST_SPARSE_GRAM_ROWS = 2048  # A larger working set is solved by gradient steps.
 # The dense engine takes over after so many passes, each of so many steps,
 MOST_SPARSE_PASSES, MOST_SPARSE_STEPS = 32, 4096
 SHORT_RESIDUAL = 2.0**-16  # or if a residual is this short beside its rows.
