@@ -25,6 +25,7 @@ from .sparse.table import (
     as_sparse,
     by_column,
     check_dense_copy,
+    less_row,
     table_of,
 )
 from .tolerances import ABSOLUTE_TIE, DEFAULT_TOLERANCE, RELATIVE_TIE, precision
@@ -62,6 +63,7 @@ __all__ = [
     "depths",
     "find_gap",
     "is_out_of_range",
+    "less_row",
     "precision",
     "separate",
     "solve",

@@ -102,7 +102,7 @@ CHUNK_VALUES = 2**20  # The values in one temporary array.
 CALL_VALUES = 2**24  # The values in one call of a kernel that cannot be interrupted.
 
 # Sparse rows. `sparse`
-SMALL_DENSE_COPY, CELLS_PER_NONZERO = 2**16, 40  # Up to either, rows are made dense.
+SMALL_DENSE_COPY, CELLS_PER_NONZERO = 2**16, 64  # Up to either, rows are made dense.
 SPARSE_SEEDS, SPARSE_THRESHOLD_SEEDS = 128, 32
 MOST_GRAM_ROWS = 2048  # A larger working set is solved by gradient steps.
 # The dense engine takes over after so many passes, each of so many steps,
