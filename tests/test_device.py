@@ -137,5 +137,5 @@ def test_a_missing_device_is_named(name):
 
 def test_missing_torch_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ImportError, match=r"skhull\[torch\]"):
+    with pytest.raises(ImportError, match="Install torch"):
         ConvexHullProjector(device="cpu").fit(np.eye(2))

@@ -173,5 +173,5 @@ def test_bad_names_say_what_there_is(monkeypatch):
     with pytest.raises(ValueError, match=r"'greedy'.*quadprog.*got 'gredy'"):
         ConvexHullProjector(solver="gredy").fit(TRIANGLE)
     monkeypatch.setitem(sys.modules, "qpsolvers", None)
-    with pytest.raises(ImportError, match=r"skhull\[qp\]"):
+    with pytest.raises(ImportError, match="'qp' extra"):
         ConvexHullProjector(solver="quadprog").fit(TRIANGLE)

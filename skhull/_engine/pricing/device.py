@@ -25,7 +25,7 @@ def check_device(device: Any) -> None:
         import torch
     except ImportError as error:
         raise ImportError(
-            f"device={device!r} needs torch. Install skhull[torch], or use device=None."
+            f"device={device!r} needs torch. Install torch, or use device=None."
         ) from error
     try:
         torch.zeros(1, device=device).item()

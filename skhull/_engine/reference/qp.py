@@ -25,7 +25,7 @@ def check_back_end(name: str) -> None:
         from qpsolvers import available_solvers
     except ImportError as error:
         raise ImportError(
-            f"{choices}; got {name!r}. For the back ends, install skhull[qp]."
+            f"{choices}; got {name!r}. For the back ends, install skhull's 'qp' extra."
         ) from error
     if name not in available_solvers:
         raise ValueError(f"{choices} that is installed, {available_solvers}; got {name!r}.")
