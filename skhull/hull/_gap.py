@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sklearn.exceptions import ConvergenceWarning
 
 from .._containers import as_table, read_numbers
-from .._engine import find_gap
+from .._engine import Matrix, find_gap
 from .._resources import ResourcesMixin
 from .._typing import Array, Data
 from .._warn import warn
@@ -63,7 +63,7 @@ def hull_gap(
     Parameters
     ----------
     A : array-like of shape (n_samples_a, n_features) or (n_samples_a, ...)
-        The first set. Images are flattened, and sparse rows made dense.
+        The first set. Images are flattened, and sparse rows stay sparse.
 
     B : array-like of shape (n_samples_b, n_features) or (n_samples_b, ...)
         The second, with samples of the same shape.
@@ -115,7 +115,7 @@ class GapSearch(ResourcesMixin):
     n_jobs: int | None = None
 
 
-def _read_sets(A: Data, B: Data) -> tuple[Array, Array]:
+def _read_sets(A: Data, B: Data) -> tuple[Matrix, Matrix]:
     names = [table.columns for data in (A, B) if (table := as_table(data)) is not None]
     if len(names) == 2 and names[0] != names[1]:
         raise ValueError(
@@ -125,9 +125,9 @@ def _read_sets(A: Data, B: Data) -> tuple[Array, Array]:
     for name, data in zip("AB", (A, B), strict=True):
         if getattr(data, "shape", ())[:1] == (0,):
             raise ValueError(f"{name} has no samples, and so no hull. Is its class missing?")
-    a, b = read_numbers(A, "A")[0], read_numbers(B, "B")[0]
+    a, b = read_numbers(A, "A", keep_sparse=True)[0], read_numbers(B, "B", keep_sparse=True)[0]
     if a.shape[1:] != b.shape[1:]:
         raise ValueError(
             f"A has samples of shape {a.shape[1:]}, but B has samples of shape {b.shape[1:]}."
         )
-    return a.reshape(len(a), -1), b.reshape(len(b), -1)
+    return a.reshape(a.shape[0], -1), b.reshape(b.shape[0], -1)

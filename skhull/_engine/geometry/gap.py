@@ -11,7 +11,7 @@ is a few times the rows' radius. The secant method thus finds μ in about three 
 Only a *shortlist* of the rows is copied and lifted so. Whatever it and μ are, the weights of
 each side, rescaled, give an upper bound on the gap. The residual gives a pair of planes, which
 are measured on all rows, and so a lower bound. Rows that are beyond those of the shortlist join
-it, as in column generation.
+it, as in column generation. If the rows of either side are sparse, so is the shortlist.
 """
 
 from collections.abc import Iterator
@@ -21,14 +21,14 @@ import numpy as np
 from scipy import sparse
 
 from ..certificate import lengths
-from ..data.hull import Hull
-from ..data.table import Table
+from ..data.hull import Hull, power_of_two
 from ..membership import separate
 from ..problem import Problem, Resources, weight_matrix
 from ..runtime.batching import chunks, memory_budget
 from ..runtime.threads import single_threaded_blas
 from ..runtime.vectors import Array
 from ..solve import solve
+from ..sparse.table import Matrix, by_column, less_row, table_of
 from ..tolerances import (
     ABSOLUTE_GAP,
     CERTIFIED_ZERO,
@@ -75,7 +75,7 @@ class _Slab(NamedTuple):
 
 
 @single_threaded_blas()
-def find_gap(A: Array, B: Array, resources: Resources) -> Gap:
+def find_gap(A: Matrix, B: Matrix, resources: Resources) -> Gap:
     """Give the nearest points of two hulls and the widest slab between them, if any."""
     shortlist = _Shortlist(_Side(A, 1), _Side(B, -1))
     pair = _Pair(np.inf, 0.0, np.empty(0))
@@ -100,51 +100,49 @@ def find_gap(A: Array, B: Array, resources: Resources) -> Gap:
 class _Side:
     """One set of rows, about a centre of its own. With the sign -1 they are reflected."""
 
-    def __init__(self, X: Array, sign: int) -> None:
-        self.table, self.sign = Table(np.ascontiguousarray(X)), sign
+    def __init__(self, X: Matrix, sign: int) -> None:
+        self.table = table_of(X if sparse.issparse(X) else np.ascontiguousarray(X))
+        self.sign = sign
         # In the order of their hashes, so that the user's order decides nothing.
         self.rows = self.table.distinct[np.argsort(self.table.hashes[self.table.distinct])]
-        sample = self.table[self.rows[:_FIRST_ROWS]].astype(np.float64)
-        self.centre = np.sort(sample, axis=0)[len(sample) // 2]
+        # A median is 0 in all but columns that are mostly stored, so edges are sparse too.
+        sample = self.table[self.rows[:_FIRST_ROWS]]
+        self.centre = by_column(lambda x: np.sort(x, axis=0)[len(x) // 2], sample)
 
-    def edges(self, rows: Array) -> Array:
-        return self.sign * (self.table[rows] - self.centre)
+    def edges(self, rows: Array) -> Matrix:
+        return self.sign * less_row(self.table[rows], self.centre)
 
     def reaches(self, normal: Array) -> Array:
         """Give how far each edge goes along a normal. The greatest is a bound on all."""
         (n, d), sizes = self.table.shape, np.abs(normal)
         reaches, error = np.empty(n), float64_error(d)
-        for part in chunks(n, d, limit=_CACHED_VALUES):
+        for part in chunks(n, self.table.row_size, limit=_CACHED_VALUES):
             reaches[part] = self.table[part].astype(np.float64, copy=False) @ normal
         reaches = self.sign * (reaches - self.centre @ normal)
         # That has the rounding of any offset, so the edges that may be farthest are redone.
         rounding = 2 * error * (np.abs(self.table.box).max(axis=0) @ sizes)
         doubtful = np.flatnonzero(reaches >= reaches.max() - 2 * rounding)
-        for part in chunks(len(doubtful), d, limit=_CACHED_VALUES):
+        for part in chunks(len(doubtful), self.table.row_size, limit=_CACHED_VALUES):
             edges = self.edges(doubtful[part])
-            reaches[doubtful[part]] = edges @ normal + error * (np.abs(edges) @ sizes)
+            reaches[doubtful[part]] = edges @ normal + error * (abs(edges) @ sizes)
         return reaches
 
 
 class _Shortlist:
-    """Some rows of both sides, as edges with one more column for their height. None leaves."""
+    """Some rows of both sides, as edges. None leaves."""
 
     def __init__(self, a: _Side, b: _Side) -> None:
         self.sides, self.shift = (a, b), b.centre - a.centre
         self.rows, self.signs = np.empty(0, np.intp), np.empty(0)
-        self.lifted, self.spreads = np.empty((0, len(a.centre) + 1)), np.zeros(len(a.centre))
+        self.edges, self.spreads = np.empty((0, len(a.centre))), np.zeros(len(a.centre))
         self._starts: sparse.csr_array | None = None
         for side in self.sides:
             self._add(side, side.rows[:_FIRST_ROWS])
 
-    @property
-    def edges(self) -> Array:
-        return self.lifted[:, :-1]
-
     def grow(self, reaches: list[Array], weights: Array) -> bool:
         """Add a side's farthest rows if any is beyond those here. Tell whether one was."""
         size, n_used = len(self.rows), int(np.count_nonzero(weights))
-        room = memory_budget() // (4 * self.lifted[0].nbytes)
+        room = memory_budget() // (4 * 8 * max(side.table.row_size for side in self.sides))
         wanted = min(max(_ROWS_PER_USED_ROW * n_used, size // 4), max(room, n_used))
         for side, values in zip(self.sides, reaches, strict=True):
             listed = self.rows[self.signs == side.sign]
@@ -157,8 +155,8 @@ class _Shortlist:
     def proposals(self, resources: Resources) -> Iterator[tuple[Array, Array]]:
         """Give weights on the rows and a direction from A to B, better as a rule each time."""
         for radius in self._radii():
-            self.lifted[:, -1] = self.signs * (_HEIGHT * radius or 1)
-            hull = Hull(Table(self.lifted))
+            heights = self.signs[:, None] * (_HEIGHT * radius or 1)
+            hull = Hull(table_of(_joined(self.edges, heights, axis=1)))
             self.spreads = hull.table.columns.spreads[:-1]
             yield from self._projections(hull, resources)
         # A narrow column may be all that parts the hulls, or that their weights miss in.
@@ -176,7 +174,7 @@ class _Shortlist:
             weights[is_own] = own / own.sum()
         used = np.flatnonzero(weights)
         difference = self.shift - weights[used] @ self.edges[used]
-        sizes = np.abs(self.shift) + weights[used] @ np.abs(self.edges[used])
+        sizes = np.abs(self.shift) + weights[used] @ abs(self.edges[used])
         distance, extent = lengths(np.array([difference, sizes + self.spreads]))
         # A common point must be one in every column, however narrow.
         is_common = (np.abs(difference) <= SOLVE_ROUNDING * (sizes + self.spreads)).all()
@@ -206,7 +204,7 @@ class _Shortlist:
             yield _dense(Hull(side.table).shared(own))
 
     def _add(self, side: _Side, rows: Array) -> None:
-        self.lifted = np.vstack([self.lifted, np.c_[side.edges(rows), np.zeros(len(rows))]])
+        self.edges = _joined(self.edges, side.edges(rows), axis=0)
         self.rows = np.r_[self.rows, rows]
         self.signs = np.r_[self.signs, np.full(len(rows), side.sign)]
         if self._starts is not None:
@@ -232,12 +230,27 @@ class _Shortlist:
 
     def _radii(self) -> Iterator[float]:
         """Give the radius of typical rows, which far ones would cost digits; then of all."""
+        radii = _lengths(self.edges)
         # The first rows are a fair sample, and the others are chosen for being far.
-        median = np.median(lengths(self.edges[: 2 * _FIRST_ROWS]))
+        median = np.median(radii[: 2 * _FIRST_ROWS])
         if typical := max(2 * median, lengths(self.shift[None])[0] / 4):
             yield typical
-        if (farthest := lengths(self.edges).max()) > typical or not typical:
+        if (farthest := radii.max()) > typical or not typical:
             yield farthest
+
+
+def _joined(first: Matrix, second: Matrix, axis: int) -> Matrix:
+    if not (sparse.issparse(first) or sparse.issparse(second)):
+        return np.concatenate([first, second], axis)
+    stack = sparse.hstack if axis else sparse.vstack
+    return stack([sparse.csr_array(first), sparse.csr_array(second)])
+
+
+def _lengths(edges: Matrix) -> Array:
+    if not sparse.issparse(edges):
+        return lengths(edges)
+    unit = power_of_two(abs(edges).max())  # So that no square overflows.
+    return unit * np.sqrt(((edges / unit) ** 2).sum(axis=1))
 
 
 def _dense(weights: sparse.csr_array) -> Array:

@@ -103,7 +103,9 @@ class Search:
         for _ in range(min(tuning.MOST_SPARSE_PASSES, self.shop.max_steps)):
             programme, columns = self._programme(working)
             accuracy = max(gap / 64, RELATIVE_GAP / 4)
-            weights = improve(programme, start, self.shop.max_steps, accuracy)
+            weights = improve(
+                programme, start, self.shop.max_steps, accuracy, self.shop.most_values
+            )
             answer = _measured(programme, working, weights, columns)
             extent = np.sqrt(answer.weights @ self.edges.squares[self.rows[answer.support]])
             if answer.distance <= tuning.SHORT_RESIDUAL * extent:
@@ -153,7 +155,9 @@ class Search:
         assert isinstance(hull.table, SparseTable)
         table = hull.table.excerpt(shop.frame.rows[rows], columns)
         part = Hull(table, factors=hull.factors[columns])
-        problem = replace(self.problem, n_neighbors=None, groups=None, with_residuals=True)
+        problem = replace(
+            self.problem, n_neighbors=None, groups=None, starts=None, with_residuals=True
+        )
         found = shop.dense_solve(part, query[:, columns].toarray(), problem, shop.resources)
         assert found.residuals is not None
         return Answer(

@@ -102,6 +102,13 @@ def by_column(describe: Callable[..., Any], rows: Matrix, *others: Array) -> Arr
     return found
 
 
+def less_row(rows: Matrix, row: Array) -> Matrix:
+    """Give ``rows - row``. Sparse rows stay sparse, so the row (d,) should be mostly 0."""
+    if not sparse.issparse(rows):
+        return rows - row
+    return rows - as_sparse(row[None])[np.zeros(rows.shape[0], np.intp)]
+
+
 def as_dense(rows: Matrix) -> Array:
     return rows.toarray() if sparse.issparse(rows) else rows
 

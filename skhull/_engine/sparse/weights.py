@@ -6,7 +6,8 @@ G = (1 - λ) E Eᵀ and bᵢ = (1 - λ) eᵢ · t - λ |eᵢ - t|² / 2. Usually
 A query that shares little with any row, such as an empty document, gives weight to thousands.
 They are then nearly orthogonal, which suits projected gradient steps, with momentum that
 restarts (B. O'Donoghue and E. Candès, "Adaptive restart for accelerated gradient schemes",
-Foundations of Computational Mathematics 15, 2015). Those need only products with E.
+Foundations of Computational Mathematics 15, 2015). Those need only products with E. One
+long column that all rows share makes them crawl, and then G is formed after all, if it fits.
 """
 
 from typing import NamedTuple
@@ -41,7 +42,9 @@ class Programme(NamedTuple):
         return (1 - self.locality) * (residual @ residual) + self.locality * moment
 
 
-def improve(programme: Programme, start: Array, max_steps: int, accuracy: float) -> Array:
+def improve(
+    programme: Programme, start: Array, max_steps: int, accuracy: float, most_values: int
+) -> Array:
     """Give weights (k,), from those of the first few rows.
 
     A search may stop once no row's violation is above ``accuracy`` times the objective.
@@ -49,12 +52,15 @@ def improve(programme: Programme, start: Array, max_steps: int, accuracy: float)
     k = len(programme.squares)
     weights = np.concatenate([start, np.zeros(k - len(start))])
     if k > tuning.MOST_GRAM_ROWS:
-        return _follow_gradient(programme, weights, max_steps, accuracy)
+        weights, is_accurate = _follow_gradient(programme, weights, max_steps, accuracy)
+        if is_accurate or 2 * k * k > most_values:
+            return weights
     gram = gram_matrix(programme.edges, len(programme.target))
     linear = programme.descents(programme.target) / (1 - programme.locality)
-    support, scratch = np.arange(k), new_scratch(k, k)
+    support, scratch = np.argsort(weights == 0, kind="stable"), new_scratch(k, k)
+    weights, size = weights[support], int(np.count_nonzero(weights))
     size = _minimise(
-        gram, linear, support, weights, len(start), max_steps, *scratch, interrupt_flag()
+        gram, linear, support, weights, size, max_steps, *scratch, interrupt_flag()
     )
     return np.bincount(support[:size], weights[:size], k)
 
@@ -102,7 +108,8 @@ def _minimise(
 
 def _follow_gradient(
     programme: Programme, weights: Array, max_steps: int, accuracy: float
-) -> Array:
+) -> tuple[Array, bool]:
+    """Give better weights, and whether they have the accuracy."""
     edges, target = programme.edges, programme.target
     paces = 1 / (edges.squares + edges.squares.mean() / 16)  # Long rows take short steps.
     descents = programme.descents(residual_of(edges, weights, target))
@@ -117,13 +124,13 @@ def _follow_gradient(
             continue
         violation = new_descents.max() - new @ new_descents
         if violation <= accuracy * programme.objective(new, residual):
-            return new
+            return new, True
         run = 0 if (step / paces) @ (new - weights) < 0 else run + 1
         momentum = run / (run + 3)
         ahead = new + momentum * (new - weights)
         descents_ahead = new_descents + momentum * (new_descents - descents)
         weights, descents = new, new_descents
-    return weights
+    return weights, False
 
 
 def _onto_simplex(goals: Array, paces: Array) -> Array:
