@@ -11,6 +11,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
+from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -21,6 +22,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 from skhull import (
     ConvexHullProjector,
     HullDistanceClassifier,
+    HullErrorDisplay,
     HullOutlierDetector,
     Pipeline,
     WaveletTransformer,
@@ -108,6 +110,25 @@ def test_a_far_outlier_is_counted_and_squeezes_no_histogram(rng):
     assert (sum(heights(display)), heights(display)[-1]) == (1000, 1)
     assert max(heights(display)) < 150
     assert display.ax_.get_xlabel() == "Distance to the hull (log scale above 3)"
+
+
+def test_a_penalised_distance_is_not_called_the_distance_to_the_hull():
+    X = np.eye(4).reshape(4, 2, 2)
+    hull, inside = ConvexHullProjector(locality=0.5).fit(X), [0.7 * X[0] + 0.3 * X[1]]
+    histogram = HullDistanceDisplay.from_estimator(hull, inside)
+    assert (histogram.ax_.get_xlabel(), legend(histogram)) == (
+        "Penalised distance",
+        ["1 in all"],
+    )
+    with pytest.raises(ValueError, match="cannot share an axis"):
+        HullDistanceDisplay([1.0]).plot(histogram.ax_)
+    model = DummyRegressor().fit(X, range(4))
+    errors = HullErrorDisplay.from_estimator(model, inside, [0], hull=hull)
+    assert errors.ax_.get_xlabel() == "Penalised distance"
+    assert "penalised" in FarthestSamplesDisplay.from_estimator(hull, inside).ax_.get_title()
+    assert "distance" not in SupportDisplay.from_estimator(hull, inside).ax_.get_title()
+    shown = PerturbationDisplay.from_estimator(hull, inside)
+    assert_allclose(shown.distances, np.linalg.norm(shown.images - shown.projections))
 
 
 def test_a_detector_is_drawn_by_its_score(rng):

@@ -65,24 +65,34 @@ class Chain:
             X = step.inverse_transform(X)
         return X
 
+    @property
+    def is_penalised(self) -> bool:
+        """Whether the last step is a projector whose distances include a ``locality``."""
+        return isinstance(self.last, ConvexHullProjector) and self.last._options.locality > 0
+
 
 class Measure(NamedTuple):
     """How far out some queries are, by a projector's distance or a detector's score."""
 
     values: Array
     threshold: float | None  # A detector flags the values above this.
+    penalised: bool
 
     @classmethod
     def of(cls, estimator: Any, X: Data) -> Self:
         chain = Chain.of(estimator, ConvexHullProjector, HullOutlierDetector)
         values = 0.0 - np.asarray(chain.last.score_samples(chain.transform(X)))
         is_detector = isinstance(chain.last, HullOutlierDetector)
-        return cls(values, 0.0 - chain.last.offset_ if is_detector else None)
+        return cls(
+            values, 0.0 - chain.last.offset_ if is_detector else None, chain.is_penalised
+        )
 
 
-def measure_label(threshold: float | None) -> str:
+def measure_label(threshold: float | None, *, penalised: bool) -> str:
     """Name what is measured. Only a detector has a threshold, and its score is no distance."""
-    return "Distance to the hull" if threshold is None else "Outlier score"
+    if threshold is not None:
+        return "Outlier score"
+    return "Penalised distance" if penalised else "Distance to the hull"
 
 
 def number(value: float) -> str:

@@ -40,6 +40,9 @@ class HullDistanceDisplay(BaseDisplay):
         The score above which a detector flags a query. None means that the values are
         distances.
 
+    penalised : bool, default=False
+        Whether the distances include a projector's ``locality``, and are to be named so.
+
     Attributes
     ----------
     bars_ : matplotlib.container.BarContainer
@@ -69,12 +72,17 @@ class HullDistanceDisplay(BaseDisplay):
     bars_: "BarContainer"
 
     def __init__(
-        self, distances: Data, *, name: str | None = None, threshold: float | None = None
+        self,
+        distances: Data,
+        *,
+        name: str | None = None,
+        threshold: float | None = None,
+        penalised: bool = False,
     ) -> None:
         self.distances = check_floats(distances, "distances").flatten()
         if self.distances.min() < 0:
             raise ValueError("distances must not be negative. Negate those of score_samples.")
-        self.name, self.threshold = name, threshold
+        self.name, self.threshold, self.penalised = name, threshold, penalised
 
     @classmethod
     def from_estimator(
@@ -111,8 +119,10 @@ class HullDistanceDisplay(BaseDisplay):
         HullDistanceDisplay
             The distances and the drawing.
         """
-        distances, threshold = Measure.of(estimator, X)
-        return cls(distances, name=name, threshold=threshold).plot(ax, **kwargs)
+        distances, threshold, penalised = Measure.of(estimator, X)
+        return cls(distances, name=name, threshold=threshold, penalised=penalised).plot(
+            ax, **kwargs
+        )
 
     def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
         """Draw the histogram, and put any that the axes already hold on the same bins.
@@ -134,13 +144,12 @@ class HullDistanceDisplay(BaseDisplay):
         ax = self._use_axes(ax)
         # Each outline carries its series, so that they go when the axes are cleared.
         earlier = [patch.hull_series for patch in ax.patches if hasattr(patch, "hull_series")]
-        label = measure_label(self.threshold)
-        if any(measure_label(each.display.threshold) != label for each in earlier):
-            raise ValueError("Distances and a detector's scores cannot share an axis.")
+        if earlier and (other := earlier[0].display._measure) != self._measure:
+            raise ValueError(f"{other!r} and {self._measure!r} cannot share an axis.")
         series = [*earlier, _Series(self, kwargs)]
         options = {k: v for each in series for k, v in each.style.items() if k in _SHARED}
         edges, tail = _shared_edges([each.display for each in series], options)
-        set_axis(ax, "x", label, tail)
+        set_axis(ax, "x", self._measure, tail)
         for each in earlier:
             each.erase()
         ax.relim()
@@ -154,11 +163,18 @@ class HullDistanceDisplay(BaseDisplay):
         ax.legend()
         return self
 
+    @property
+    def _measure(self) -> str:
+        return measure_label(self.threshold, penalised=self.penalised)
+
     def _legend_entry(self) -> str:
-        limit, verdict = (
-            (0, "outside") if self.threshold is None else (self.threshold, "flagged")
-        )
-        entry = f"{np.sum(self.distances > limit):,} of {len(self.distances):,} {verdict}"
+        total = f"{len(self.distances):,}"
+        if self.threshold is not None:
+            entry = f"{np.sum(self.distances > self.threshold):,} of {total} flagged"
+        elif self.penalised:  # Such a distance is above 0 inside the hull too.
+            entry = f"{total} in all"
+        else:
+            entry = f"{np.count_nonzero(self.distances):,} of {total} outside"
         return f"{self.name}: {entry}" if self.name else entry
 
 

@@ -53,6 +53,9 @@ class HullErrorDisplay(BaseDisplay):
     threshold : float, default=None
         The score above which a detector flags a sample, if ``distances`` are its scores.
 
+    penalised : bool, default=False
+        Whether the distances include a projector's ``locality``, and are to be named so.
+
     Attributes
     ----------
     correlation : float
@@ -104,13 +107,15 @@ class HullErrorDisplay(BaseDisplay):
         n_bins: int = 8,
         error_label: str = "Error",
         threshold: float | None = None,
+        penalised: bool = False,
     ) -> None:
         n_bins = check_integer(n_bins, "n_bins")
         self.distances, self.errors = _column(distances, "distances"), _column(errors, "errors")
         check_consistent_length(self.distances, self.errors)
         if self.distances.min() < 0:
             raise ValueError("distances must not be negative. Negate those of score_samples.")
-        self.n_bins, self.error_label, self.threshold = n_bins, error_label, threshold
+        self.n_bins, self.error_label = n_bins, error_label
+        self.threshold, self.penalised = threshold, penalised
         self.flagged = self.distances > (np.inf if threshold is None else threshold)
 
         varies = np.ptp(self.distances) > 0 and np.ptp(self.errors) > 0
@@ -140,7 +145,8 @@ class HullErrorDisplay(BaseDisplay):
         """
         ax = self._use_axes(ax)
         is_binary = bool(np.isin(self.errors, (0, 1)).all())
-        set_axis(ax, "x", measure_label(self.threshold), log_tail([self.distances]))
+        measure = measure_label(self.threshold, penalised=self.penalised)
+        set_axis(ax, "x", measure, log_tail([self.distances]))
         set_axis(ax, "y", self.error_label, log_tail([self.errors]))
         self._draw_samples(ax, as_ticks=is_binary)
         self.errorbar_ = ax.errorbar(
@@ -228,12 +234,13 @@ class HullErrorDisplay(BaseDisplay):
         """
         if error is None:
             error = "zero_one" if is_classifier(estimator) else "absolute"
-        distances, threshold = Measure.of(hull, X)
+        distances, threshold, penalised = Measure.of(hull, X)
         return cls.from_predictions(
             y,
             estimator.predict(X),
             distances=distances,
             threshold=threshold,
+            penalised=penalised,
             error=error,
             n_bins=n_bins,
             ax=ax,
@@ -247,6 +254,7 @@ class HullErrorDisplay(BaseDisplay):
         *,
         distances: Data,
         threshold: float | None = None,
+        penalised: bool = False,
         error: str = "absolute",
         n_bins: int = 8,
         ax: "Axes | None" = None,
@@ -267,6 +275,9 @@ class HullErrorDisplay(BaseDisplay):
         threshold : float, default=None
             The score above which a detector flags a sample, if ``distances`` are its scores.
 
+        penalised : bool, default=False
+            Whether the distances include a projector's ``locality``, and are to be named so.
+
         error : {"absolute", "squared", "zero_one"}, default="absolute"
             How to measure an error; ``"zero_one"`` is for class labels. The errors of
             several outputs are averaged.
@@ -284,7 +295,14 @@ class HullErrorDisplay(BaseDisplay):
         """
         check_choice(error, "error", _ERROR_LABELS)
         errors, label = _errors(y_true, y_pred, error), _ERROR_LABELS[error]
-        display = cls(distances, errors, n_bins=n_bins, error_label=label, threshold=threshold)
+        display = cls(
+            distances,
+            errors,
+            n_bins=n_bins,
+            error_label=label,
+            threshold=threshold,
+            penalised=penalised,
+        )
         return display.plot(ax)
 
 

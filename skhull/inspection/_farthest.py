@@ -47,6 +47,9 @@ class FarthestSamplesDisplay(BaseDisplay):
     threshold : float, default=None
         The score above which a detector flags a sample, if ``distances`` are its scores.
 
+    penalised : bool, default=False
+        Whether the distances include a projector's ``locality``, and are to be named so.
+
     Attributes
     ----------
     tiles_ : list of matplotlib.image.AxesImage
@@ -87,6 +90,7 @@ class FarthestSamplesDisplay(BaseDisplay):
         texts: list[str] | None = None,
         labels: Array | None = None,
         threshold: float | None = None,
+        penalised: bool = False,
     ) -> None:
         if (images is None) == (texts is None):
             raise ValueError("Pass either images or texts.")
@@ -96,6 +100,7 @@ class FarthestSamplesDisplay(BaseDisplay):
         self.texts = texts
         self.labels = labels
         self.threshold = threshold
+        self.penalised = penalised
 
     @classmethod
     def from_estimator(
@@ -146,7 +151,7 @@ class FarthestSamplesDisplay(BaseDisplay):
         """
         n_samples = check_integer(n_samples, "n_samples")
         chain = Chain.of(estimator, ConvexHullProjector, HullOutlierDetector)
-        distances, threshold = Measure.of(estimator, X)
+        distances, threshold, penalised = Measure.of(estimator, X)
         samples = X if samples is None else samples
         for name, values in {"samples": samples, "y": y}.items():
             check_count(values, name, len(distances), f"the {len(distances)} queries")
@@ -162,6 +167,7 @@ class FarthestSamplesDisplay(BaseDisplay):
             texts=texts,
             labels=labels_of(y, indices),
             threshold=threshold,
+            penalised=penalised,
         )
         return display.plot(ax, cmap=cmap)
 
@@ -184,7 +190,8 @@ class FarthestSamplesDisplay(BaseDisplay):
         self.tiles_: list[Any] = []
         self.texts_: list[Any] = []
         self.colorbars_: list[Any] = []
-        measure, title = "distance", "Farthest from the hull"
+        measure = "distance"
+        title = "Greatest penalised distances" if self.penalised else "Farthest from the hull"
         if self.threshold is not None:
             measure, title = (
                 "score",

@@ -145,6 +145,8 @@ class PerturbationDisplay(BaseDisplay):
         titles, results, members = zip(*_hulls(model, features, queries), strict=True)
         to_rows = _distances_to_rows(queries, model.rows_)
         to_members = np.stack([np.where(each, to_rows, np.inf) for each in members], axis=1)
+        points = np.stack([as_dense(each.points) for each in results], axis=1)
+        residuals = np.stack([as_dense(each.residuals) for each in results], axis=1)
 
         def as_images(rows: Array) -> Array:
             rows = rows.reshape(-1, *model.sample_shape_).astype(np.float64)
@@ -152,11 +154,9 @@ class PerturbationDisplay(BaseDisplay):
 
         return cls(
             images=as_images(queries.repeat(n_hulls, axis=0)),
-            projections=as_images(
-                np.stack([as_dense(each.points) for each in results], axis=1)
-            ),
+            projections=as_images(points),
             neighbors=as_images(as_dense(model.rows_[to_members.argmin(axis=2).ravel()])),
-            distances=np.column_stack([each.distances for each in results]).ravel(),
+            distances=np.linalg.norm(residuals, axis=2).ravel(),  # With no ``locality`` in it.
             neighbor_distances=to_members.min(axis=2).ravel(),
             titles=list(titles) * n_queries,
         ).plot(ax, cmap=cmap)

@@ -52,7 +52,7 @@ class SupportDisplay(BaseDisplay):
         supports' pixels are blended by the weights, and drawn under the name "Pixel blend".
 
     distance : float, default=None
-        From the query to the hull.
+        From the query to the hull. A projector with ``locality`` does not give that.
 
     label : object, default=None
         The query's label.
@@ -198,7 +198,7 @@ class SupportDisplay(BaseDisplay):
             **shown,
             weights=support["weight"],
             indices=indices,
-            distance=float(result.distances[0]),
+            distance=None if chain.is_penalised else float(result.distances[0]),
             label=None if labels is None else labels[0],
             support_labels=labels_of(y_train, indices),
         ).plot(ax, n_terms=n_terms, cmap=cmap)
