@@ -15,6 +15,7 @@ from routes import staying_sparse
 from scipy import sparse
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 import skhull
@@ -136,6 +137,20 @@ def test_a_support_too_large_for_a_gram_matrix(rng):
     assert_allclose(result.weights.toarray()[0], lengths**-2 / np.sum(lengths**-2), rtol=1e-7)
 
 
+def test_a_large_support_beside_a_long_shared_column(rng, sparse_route):
+    """Gradient steps crawl on these rows."""
+    lengths, signs = rng.uniform(1, 3, 600), np.resize([10.0, -10.0], 600)
+    X = sparse.hstack([sparse.diags_array(lengths), signs[:, None]])
+    with (
+        patch.object(tuning, "MOST_GRAM_ROWS", 128),
+        patch.object(tuning, "MOST_SPARSE_STEPS", 500),
+        patch.object(Search, "_solve_densely", side_effect=AssertionError),
+    ):
+        result = ConvexHullProjector().fit(X).project(sparse.csr_array((1, 601)))
+    weights = np.linalg.solve((X @ X.T).toarray(), np.ones(600))
+    assert_allclose(result.weights.toarray()[0], weights / weights.sum(), rtol=1e-6)
+
+
 def untidy(X):
     """Store each value as two halves, in falling order, and then a 0."""
     rows, columns = np.nonzero(X)
@@ -218,6 +233,17 @@ def test_leaving_out(model, sparse_route):
     y, groups = np.arange(len(X)) % 3, np.arange(len(X)) // 4 if model.leave_one_out else None
     found = model.fit_transform(sparse.csr_array(X), y, groups)
     assert abs(found - model.fit_transform(X, y, groups)).max() < 1e-9
+
+
+@pytest.mark.parametrize("output", ["projection", ("distance", "residual")])
+def test_a_table_of_sparse_features_must_fit_in_memory(output):
+    X, projector = counts(10, 20_000), ConvexHullProjector(output=output)
+    projector.set_output(transform="pandas").fit(X)
+    with config_context(working_memory=1):
+        assert len(projector.transform(X[:2])) == 2
+        for method in projector.transform, projector.fit_transform:
+            with pytest.raises(ValueError, match=r"20,000 columns.*Keep them sparse"):
+                method(X)
 
 
 def test_score_and_reference_solvers(sparse_route):
@@ -322,6 +348,24 @@ def test_terms_that_training_lacks_raise_no_false_alarms():
     assert np.mean(HullOutlierDetector().fit(X[:100]).predict(X[100:]) < 0) < 0.1
 
 
+def test_no_column_is_blamed_that_fits_exactly():
+    """The nearest point to two new terms is the empty row, which differs in those alone."""
+    X = sparse.block_diag([sparse.csr_array((1, 8)), normalize(counts(100, 5000))])
+    query = sparse.csr_array(np.isin(np.arange(5008), [6, 7])[None] / np.sqrt(2))
+    assert HullOutlierDetector().fit(X).report(query).loc[0, "blame"] == [6, 7]
+
+
+def test_an_audit_that_would_not_fit_is_refused_before_any_solve():
+    X = counts(100, 5000)
+    detector = HullOutlierDetector().fit(X)
+    with (
+        config_context(working_memory=1),
+        patch.object(Search, "run", side_effect=AssertionError),
+        pytest.raises(ValueError, match="training sample"),
+    ):
+        detector.audit(X[:5])
+
+
 def test_detector_on_its_own_rows_and_in_an_audit(sparse_route):
     X, Q = texts(40, 50)
     X[0, 3] = Q[0, 3] = 40
@@ -372,3 +416,33 @@ def test_geometry_is_that_of_dense_rows(queries, rng):
         found = geometry(sparse.csr_array(X), queries(Q))
     for values, expected in zip(found, geometry(X, Q), strict=True):
         assert_allclose(values, expected, atol=1e-9)
+
+
+def test_clipping_towards_a_text_or_a_row():
+    pipe = skhull.Pipeline([CountVectorizer(), ConvexHullProjector()])
+    pipe.fit(["cat", "cat cat", "cat dog"])
+    for towards in "cat", ["cat"]:
+        assert_allclose(pipe.clip(["cat cat cat dog dog"], towards), [[1.5, 0.5]])
+    assert_allclose(pipe[-1].clip([[3, 2]], sparse.coo_array([1, 0])), [[1.5, 0.5]])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("other", [np.asarray, sparse.csr_array])
+def test_gap_is_that_of_dense_rows(kind, other, sparse_route):
+    A, B = np.split(KINDS[kind](normalize(counts(180, 300)).toarray()), [160])
+    gap = skhull.hull_gap(sparse.csr_array(A), other(B))
+    assert gap.converged
+    assert_allclose(gap.distance, skhull.hull_gap(A, B).distance, rtol=1e-8)
+    A, B = (each.astype(float) - A[0] for each in (A, B))
+    assert_allclose(np.linalg.norm(gap.weights_b @ B - gap.weights_a @ A), gap.distance)
+    assert_allclose((B @ gap.normal).min() - (A @ gap.normal).max(), gap.distance)
+
+
+def test_a_gap_needs_no_dense_rows():
+    X = normalize(counts(400, 50_000))  # Either half would take 80 MB if it were dense.
+    skhull.hull_gap(X[:9], X[-9:])  # Compiling takes memory too.
+    tracemalloc.start()
+    assert skhull.hull_gap(X[:200], X[200:]).converged
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40e6

@@ -1,4 +1,4 @@
-"""Weights in pandas and polars tables, which scikit-learn fills only from dense arrays."""
+"""Sparse features in pandas and polars tables, which scikit-learn fills only densely."""
 
 from functools import wraps
 from typing import Any, cast
@@ -10,14 +10,14 @@ from .._base import Method
 from ._dask import transform_output
 
 
-def check_frame_size(projector: Any, n_queries: int) -> None:
-    """Refuse weights that must go in a table and would not fit, before they are computed."""
-    container, n_rows = transform_output(projector), projector.rows_.shape[0]
-    needed, allowed = 8 * n_queries * n_rows / 2**20, get_config()["working_memory"]
-    if container != "default" and "weights" in projector._outputs and needed > allowed:
+def check_frame_size(projector: Any, n_queries: int, n_columns: int) -> None:
+    """Refuse sparse features that must go in a table and would not fit."""
+    container = transform_output(projector)
+    needed, allowed = 8 * n_queries * n_columns / 2**20, get_config()["working_memory"]
+    if container != "default" and needed > allowed:
         raise ValueError(
-            f"The weights of {n_queries:,} queries on {n_rows:,} training rows take "
-            f"{needed:,.0f} MiB in a {container} table, more than scikit-learn's "
+            f"{n_columns:,} columns of output={projector._options.output!r} for {n_queries:,} "
+            f"queries take {needed:,.0f} MiB in a {container} table, more than scikit-learn's "
             f"working_memory of {allowed:,} MiB. Keep them sparse with "
             "set_output(transform='default'), or raise the limit with sklearn.set_config."
         )
@@ -31,7 +31,7 @@ def dense_in_frames(method: Method) -> Method:
         features = method(self, *args, **kwargs)
         if not sparse.issparse(features) or transform_output(self) == "default":
             return features
-        check_frame_size(self, features.shape[0])  # Dask's blocks were checked one by one.
+        check_frame_size(self, *features.shape)  # Dask's blocks were checked one by one.
         return features.toarray()
 
     return cast(Method, answer)

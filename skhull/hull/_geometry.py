@@ -95,6 +95,10 @@ class BaseHullGeometry(BaseHullEstimator):
 
 def as_batch_like(towards: Data, X: Data) -> Data:
     """Give one sample as a batch of one. Bare numbers get the column names of a table."""
+    if isinstance(towards, str):
+        return [towards]
+    if isinstance(towards, list) and all(isinstance(each, str) for each in towards):
+        return towards
     batch, table = _as_batch(towards, np.ndim(X) - 1), as_table(X)
     if table is None or not isinstance(batch, np.ndarray):
         return batch
@@ -114,8 +118,10 @@ def _as_batch(towards: Data, sample_ndim: int) -> Data:
     """Give one sample as a batch of one, with its column names. A batch stays as it is."""
     if is_pandas_series(towards) and towards.index.inferred_type == "string":
         return towards.to_frame().T  # A row of a pandas table.
-    if as_table(towards) is not None or sparse.issparse(towards):
+    if as_table(towards) is not None:
         return towards
+    if sparse.issparse(towards):
+        return towards.reshape(-1, towards.shape[-1])
     towards = [towards] if np.isscalar(towards) else towards
     values = read_numbers(towards, "towards", ensure_2d=False)[0]
     return values[None] if values.ndim <= sample_ndim else values

@@ -20,6 +20,7 @@ from ._dask import blockwise
 from ._detection import calibration
 from ._detection.audit import HullAudit, audit
 from ._detection.blame import Blame
+from ._detection.drift import training_sample
 from ._detection.effects import check_model
 from ._detection.report import Assessment, WholeHull
 from ._detection.schema import Batch, Schema, check_categorical, column_names, read_training
@@ -378,6 +379,8 @@ class HullOutlierDetector(BaseHullEstimator):
         if X is None:
             raise ValueError("audit needs a batch X. For the training rows, call report().")
         check_model(model, y)
+        check_is_fitted(self)
+        training_sample(self._scorer)  # Refuses sparse rows that are too wide, at once.
         assessment = self._assess(X, dense=True)
         rate = self._options.false_alarm_rate
         return audit(assessment, self.calibration_scores_, rate, X, y, model)

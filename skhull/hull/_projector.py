@@ -22,6 +22,7 @@ from .._engine import (
     blocks,
     check_solver,
     chunks,
+    less_row,
     solve,
 )
 from .._options import check_choice, check_flag, check_real
@@ -56,7 +57,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
     output : {"distance", "weights", "projection", "residual"} or tuple, default="distance"
         What `transform` gives: one column of distances, sparse weights with a column for
         each training row, the nearest points, or the queries minus those. A tuple puts
-        several side by side. In a pandas or polars table the weights are dense.
+        several side by side. In a pandas or polars table all of them are dense.
 
     leave_one_out : bool, default=True
         Whether `fit_transform` projects each training row on the hull of the others, so
@@ -235,7 +236,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
             ``set_output`` asks for a table.
         """
         queries = check_rows(self, X, reset=False)
-        check_frame_size(self, queries.shape[0])
+        check_frame_size(self, queries.shape[0], self._n_sparse_columns(queries))
         return self._features(self._solve(queries, self._outputs), queries)
 
     @atomic_fit
@@ -266,7 +267,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
             As from `transform`.
         """
         rows, outputs = self.fit(X).rows_, self._outputs
-        check_frame_size(self, rows.shape[0])
+        check_frame_size(self, rows.shape[0], self._n_sparse_columns(rows))
         if self.leave_one_out:
             left_out = groups_to_leave_out(groups, rows.shape[0])
             return self._features(self._solve(rows, outputs, left_out), rows, left_out)
@@ -380,6 +381,13 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
     def _outputs(self) -> tuple[str, ...]:
         return _as_tuple(self._options.output)
 
+    def _n_sparse_columns(self, queries: Matrix) -> int:
+        """Count the columns of the outputs that are sparse for these queries."""
+        n, d = self.rows_.shape
+        width = d * (sparse.issparse(self.rows_) and sparse.issparse(queries))
+        widths = {"distance": 0, "weights": n, "projection": width, "residual": width}
+        return sum(widths[output] for output in self._outputs)
+
     @blockwise
     def _project(self, X: Data) -> HullProjection:
         queries = check_rows(self, X, reset=False)
@@ -455,7 +463,7 @@ def _mixed(queries: Matrix) -> Iterator[Array]:
 def _moments(X: Matrix, origin: Array, unit: float) -> tuple[Array, float]:
     """Give the sums of the rows' edges from an origin, and of their squared lengths."""
     if sparse.issparse(X):  # The origin is 0 in all but columns that are mostly stored.
-        edges = (X - as_sparse(origin[None])[np.zeros(X.shape[0], np.intp)]) / unit
+        edges = less_row(X, origin) / unit
         return edges.sum(axis=0), edges.data @ edges.data
     total, squares = np.zeros(X.shape[1]), 0.0
     for part in chunks(*X.shape):

@@ -87,8 +87,7 @@ class HullProjection:
         if not sparse.issparse(self.weights):
             raise TypeError("This result is lazy. Call dask.compute(result) first.")
         weights = self.weights.tocoo()
-        # Sorting within each query leaves its entries in the places that they had.
-        order = np.lexsort((weights.col, -weights.data, weights.row))
+        order = heaviest_first(self.weights)
         if n_top is not None:
             ranks = np.arange(len(order)) - self.weights.indptr[weights.row]
             order = order[ranks < check_integer(n_top, "n_top")]
@@ -122,6 +121,11 @@ class HullProjection:
             points=nearest_points(solution, hull, Q),
             residuals=solution.residuals,
         )
+
+
+def heaviest_first(weights: sparse.csr_array) -> Array:
+    """Order the entries by weight and then by row. Each query's keep the places they had."""
+    return np.lexsort((weights.indices, -weights.data, weights.tocoo().row))
 
 
 def _by_row(values: Data, name: str, n_rows: int) -> Array:

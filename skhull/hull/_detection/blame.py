@@ -130,16 +130,18 @@ class Blame:
             self.scorer.readings[kind][0],
             self._reading(kind, rows, self.mended[rows]),
         )
-        suspects = self._suspects(space, rows)
+        suspects, misfits = self._suspects(space, rows)
         trials = np.column_stack([self._trial(kind, rows, each)[1] for each in suspects.T])
         shares = _explained(trials, readings[:, None])
         # Rounded, so that columns which each explain it all keep the order of their misfits.
         order = np.argsort(-shares.round(9), axis=1, kind="stable")
-        suspects, shares = (
-            np.take_along_axis(each, order, axis=1) for each in (suspects, shares)
+        suspects, misfits, shares = (
+            np.take_along_axis(each, order, axis=1) for each in (suspects, misfits, shares)
         )
         is_explained = shares[:, 0] >= _LEAST_SHARE
-        self._blame_all(space, rows[~is_explained], suspects[~is_explained])
+        self._blame_all(
+            space, rows[~is_explained], suspects[~is_explained], misfits[~is_explained]
+        )
 
         rivals = np.where(shares >= _EQUAL_SHARE * shares[:, :1], suspects, -1)
         far = np.flatnonzero(is_explained)
@@ -160,26 +162,29 @@ class Blame:
             gauged = self.scorer.gauge(readings[far], kind, self.yardsticks)
             far = far[self.scorer.scores(gauged) < self.offset]
 
-    def _blame_all(self, space: Space, rows: Array, suspects: Array) -> None:
+    def _blame_all(self, space: Space, rows: Array, suspects: Array, misfits: Array) -> None:
         """Blame every suspect of rows that no one column explains, and no check either."""
         is_open = np.array([not self.columns(row) for row in rows], bool)
         if is_open.any():
-            rows, suspects = rows[is_open], suspects[is_open]
+            rows, suspects, misfits = rows[is_open], suspects[is_open], misfits[is_open]
+            # A sparse row may differ from its nearest point in fewer columns than are tried.
+            is_blamed = (misfits > 0) | ~misfits.any(axis=1, keepdims=True)
             wrong = np.zeros(self.mended[rows].shape, bool)
-            np.put_along_axis(wrong, suspects, True, axis=1)
+            np.put_along_axis(wrong, suspects, is_blamed, axis=1)
             self.mended[rows] = self._fitted(space, rows, wrong)
-            for row, columns in zip(rows, suspects.tolist(), strict=True):
-                self.findings[row].append(Finding(None, tuple(columns)))
+            for row, columns, chosen in zip(rows, suspects, is_blamed, strict=True):
+                self.findings[row].append(Finding(None, tuple(columns[chosen].tolist())))
 
-    def _suspects(self, space: Space, rows: Array) -> Array:
-        """Give the columns along which the residuals could shrink most."""
+    def _suspects(self, space: Space, rows: Array) -> tuple[Array, Array]:
+        """Give the columns along which the residuals could shrink most, and by how much."""
         view, points = space.view, space.view.points(self.mended[rows])
         solution = self._solve(space, rows, points)
         residuals = points - nearest_points(solution, space.hulls.whole, points)
         misfits = np.full((self.mended.shape[1], len(rows)), -1.0)
         np.maximum.at(misfits, view.sources, view.misfits(residuals).T)
         n_suspects = min(_SUSPECTS, len(np.unique(view.sources)))
-        return np.argsort(-misfits.T, axis=1, kind="stable")[:, :n_suspects]
+        suspects = np.argsort(-misfits.T, axis=1, kind="stable")[:, :n_suspects]
+        return suspects, np.take_along_axis(misfits.T, suspects, axis=1)
 
     def _trial(self, kind: int, rows: Array, columns: Array) -> tuple[Array, Array]:
         """Give the cells and one reading of rows, if one column of each were mended."""

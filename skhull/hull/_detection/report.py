@@ -22,6 +22,7 @@ from ..._engine import (
     table_of,
 )
 from ..._typing import Array
+from .._results import heaviest_first
 from .blame import Blame
 from .cells import cellwise, widened
 from .checks import Check
@@ -163,7 +164,8 @@ class Assessment:
                 reasons[row] = sentences.of(number)
         beyond = sparse.csr_array(position.out_of_range)
         names = pd.Index(self.wording.names, tupleize_cols=False)
-        support, weights = _supports(position.weights)
+        weights = position.weights
+        supports = np.split(heaviest_first(weights), weights.indptr[1:-1])
         columns = {
             "flagged": self.flagged,
             "reason": reasons,
@@ -172,17 +174,10 @@ class Assessment:
             "inside": position.inside,
             "out_of_range": labelled(np.split(beyond.indices, beyond.indptr[1:-1]), names),
             "blame": labelled(blamed, names),
-            "support": labelled(support, self.row_labels),
-            "weights": [each.tolist() for each in weights],
+            "support": labelled([weights.indices[each] for each in supports], self.row_labels),
+            "weights": [weights.data[each].tolist() for each in supports],
         }
         return pd.DataFrame(columns, index=self.index)
-
-
-def _supports(weights: sparse.csr_array) -> tuple[list[Array], list[Array]]:
-    """Give the rows that have weight, heaviest first, and their weights."""
-    order = np.lexsort((-weights.data, weights.tocoo().row))
-    cuts = weights.indptr[1:-1]
-    return np.split(weights.indices[order], cuts), np.split(weights.data[order], cuts)
 
 
 def labelled(positions: Sequence[Array], labels: Any) -> list[list[Any]]:
