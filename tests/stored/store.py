@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from sklearn import config_context
 from sklearn.preprocessing import StandardScaler
 
@@ -105,6 +106,21 @@ def table_detectors():
     yield from answers(model, "p_values", queries=vectors[120:])
 
 
+def sparse_rows():
+    """Rows so empty that they stay sparse inside, and a few that are made dense there."""
+    rng = np.random.default_rng(1)
+    for d in (1200, 12):
+        rows = sparse.csr_array(rng.random((68, d)) * (rng.random((68, d)) < 4 / d))
+        train, queries = rows[:60], rows[56:]
+        for model, method in [
+            (skhull.ConvexHullProjector(output=("distance", "residual")), "transform"),
+            (skhull.HullMembership(), "contains"),
+            (skhull.HullDistanceClassifier(), "decision_function"),
+            (skhull.HullOutlierDetector(), "p_values"),
+        ]:
+            yield from answers(model.fit(train, labels), method, queries=queries)
+
+
 def interpolators():
     for outside in ("project", "nearest", "nan", "raise"):
         queries = X[:5] if outside == "raise" else Q
@@ -147,6 +163,9 @@ def networks():
     for options in [{}, {"layer": ["0", "1"], "pooling": "mean"}]:
         model = skhull.TorchEmbedder(module, image_shape=(1, 4, 4), **options).fit(rows)
         yield from answers(model, "transform", queries=rows[:3])
+    # A text's length is its one token. A tokenizer defined here could not be loaded elsewhere.
+    model = skhull.TorchEmbedder(torch.nn.Embedding(9, 3).double(), preprocess=np.char.str_len)
+    yield from answers(model.fit(["a", "hull"]), "transform", queries=["of", "texts"])
 
 
 def pipelines():
@@ -174,9 +193,8 @@ def maps(folder):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir()
-    groups = [projectors, memberships, classifiers, detectors, table_detectors, interpolators]
-    cases = {
-        group.__name__: group() for group in [*groups, wavelets, networks, pipelines, unfitted]
-    }
+    groups = [projectors, memberships, classifiers, detectors, table_detectors, sparse_rows]
+    groups += [interpolators, wavelets, networks, pipelines, unfitted]
+    cases = {group.__name__: group() for group in groups}
     for name, stored in (cases | {"maps": maps(folder)}).items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(list(stored), protocol=5))
