@@ -52,7 +52,7 @@ _, axes = plt.subplots(3, 8, figsize=(9, 4.6), layout="constrained")
 for line, (name, images) in zip(axes, rows.items(), strict=True):
     results = zip(line, images, model.predict(images), hull_distance(images), strict=True)
     for ax, image, digit, distance in results:
-        ax.imshow(image.reshape(8, 8), cmap="gray_r", vmin=0, vmax=1)
+        ax.imshow(image.numpy().reshape(8, 8), cmap="gray_r", vmin=0, vmax=1)
         ax.set_title(f"read as {digit}\ndistance {distance:.2f}", fontsize="small")
         ax.set(xticks=[], yticks=[])
     line[0].set_ylabel(name)
