@@ -128,10 +128,7 @@ class _Job:
             claims = reference.claims_of(pricer, queries, problem, self.resources.max_steps)
             return certify(pricer, problem, claims)
 
-        most_columns = tuning.MOST_REPRODUCIBLE_UNSKETCHED
-        if pricer.n_heuristic_passes or pricer.rough_rows is not None:
-            most_columns = tuning.MOST_REPRODUCIBLE_COLUMNS
-        if problem.most_local and queries.shape[1] <= most_columns:
+        if problem.most_local and self._expects_rivals(pricer, queries, problem):
             problem = replace(problem, reproducible=True)
         solution, owes_locality = self._generate_columns(pricer, queries, problem)
         if problem.reproducible or not owes_locality.any():
@@ -141,6 +138,22 @@ class _Job:
         problem = replace(problem.of_queries(again), reproducible=True)
         second, _ = self._generate_columns(pricer, queries[again], problem)
         return solution.amended(again, second)
+
+    def _expects_rivals(self, pricer: Pricer, queries: Array, problem: Problem) -> bool:
+        """Tell whether so many weights may not be unique that a quick solve would be wasted."""
+        m, d = queries.shape
+        if d > tuning.MOST_PROBED_COLUMNS:
+            return False
+        is_quicker = pricer.n_heuristic_passes or pricer.rough_rows is not None
+        if d <= tuning.MOST_REPRODUCIBLE_COLUMNS or not is_quicker or problem.reproducible:
+            return True
+        probes = slice(0, m, tuning.QUERIES_PER_PROBE)
+        if m < 2 * tuning.QUERIES_PER_PROBE:
+            return False
+        _, owes = self._generate_columns(
+            pricer, queries[probes].copy(), problem.of_queries(probes)
+        )
+        return bool(owes.mean() > 1 / 2)
 
     def _generate_columns(
         self, pricer: Pricer, queries: Array, problem: Problem

@@ -47,9 +47,9 @@ GRAM_TILE_VALUES, GRAM_TILE = 2**13, 256  # A tile fits the cache, or has up to 
 GRAM_BLOCK = 2**14  # The most queries in a block.
 
 # Reproducible solves. `methods`
-# With more columns than the first, and a sketch, or than the second, most queries are outside
-# and have unique weights. Then a quick solve is tried first.
-MOST_REPRODUCIBLE_COLUMNS, MOST_REPRODUCIBLE_UNSKETCHED = 24, 128
+# With more columns than the first, a quick solve is tried first if it settles most of the
+# queries that probe it. With more than the second it always is: most are outside, and unique.
+MOST_REPRODUCIBLE_COLUMNS, MOST_PROBED_COLUMNS, QUERIES_PER_PROBE = 24, 128, 24
 
 # Membership. `methods`
 MOST_METRICS = 24  # The most further attempts at one query. More than three are rare.
