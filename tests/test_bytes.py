@@ -15,7 +15,6 @@ from test_bounds import exact, question, scores_and_bounds, strained  # noqa: F4
 
 from skhull import ConvexHullProjector, HullDistanceClassifier
 from skhull._engine import Hull, Problem, Resources, Table, solve
-from skhull._engine.pricing import byte_sweep
 from skhull._engine.pricing.augmented import augmented_duals
 from skhull._engine.pricing.byte_sweep import Portion, largest_integer, sweep_bytes
 from skhull._engine.pricing.choose import choose_pricer
@@ -32,7 +31,7 @@ from skhull._engine.tolerances import MOST_BYTE_COLUMNS
 def test_each_product_of_this_processor_is_exact(rng):
     """Extreme bytes would saturate AVX2's pairs, were its integers any larger."""
     for product in available_products():
-        compare, n, m = tile_comparer(product), product.n_rows, product.n_queries
+        compare, n, m = tile_comparer(product, 4), product.n_rows, product.n_queries
         rows = rng.integers(256, size=(9, 200), dtype=np.uint8)
         queries = rng.integers(-product.largest, product.largest + 1, (m, 200), np.int8)
         rows[0], queries[0], queries[1] = 255, product.largest, -product.largest
@@ -212,13 +211,6 @@ def test_a_threshold_is_cleared_on_bytes_only_by_a_longer_distance(locality, rng
     assert np.all(found.lower_bounds <= distances * (1 + 1e-12))
     assert_allclose(found.distances[shares > 1], distances[shares > 1], rtol=1e-9)
     assert np.isinf(found.distances[shares == 0.5]).all()  # They took no float64 solve.
-
-
-def test_threads_share_the_passes_of_a_lone_query(rng, monkeypatch):
-    X, _, Q = clustered(rng, 3000, 1500, np.uint8)
-    monkeypatch.setattr(byte_sweep, "SHARED_SWEEP_BYTES", 0)
-    with taking("bytes"):
-        assert_certified(ConvexHullProjector(n_jobs=3).fit(X).project(Q[:1]), X, Q[:1])
 
 
 @pytest.mark.parametrize("locality", [0, 0.3])

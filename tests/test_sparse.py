@@ -142,7 +142,7 @@ def test_a_large_support_beside_a_long_shared_column(rng, sparse_route):
     lengths, signs = rng.uniform(1, 3, 600), np.resize([10.0, -10.0], 600)
     X = sparse.hstack([sparse.diags_array(lengths), signs[:, None]])
     with (
-        patch.object(tuning, "MOST_GRAM_ROWS", 128),
+        patch.object(tuning, "MOST_SPARSE_GRAM_ROWS", 128),
         patch.object(tuning, "MOST_SPARSE_STEPS", 500),
         patch.object(Search, "_solve_densely", side_effect=AssertionError),
     ):

@@ -141,14 +141,17 @@ class ColumnGeneration:
 
     def _make_room(self, largest_support: int, largest_set: int) -> None:
         """Allocate for the worst that a pass can bring, so that no solve is ever cut short."""
+        d, spare = self.block.points.queries.shape[1], self.settings.usual_size
+        if largest_support * max(largest_support, largest_set) * d > tuning.UNWATCHED_WORK:
+            require_worker()
         if largest_support <= self._largest_support and largest_set <= self._largest_set:
             return
-        support = self._largest_support = max(largest_support, self._largest_support)
-        size = self._largest_set = max(largest_set, self._largest_set)
+        # Leave room for the next pass too, as allocating is much of the cost of a lone query.
+        support = max(largest_support, self._largest_support) + spare
+        support = self._largest_support = min(support, d + 1, self.settings.n_rows)
+        size = self._largest_set = max(largest_set, self._largest_set) + spare
         # A dependent row enters before another leaves, and `append` keeps one place spare.
-        d, capacity = self.block.points.queries.shape[1], support + 2
-        if support * max(support, size) * d > tuning.UNWATCHED_WORK:
-            require_worker()
+        capacity = support + 2
         self.block = self.block._replace(points=with_capacity(self.block.points, capacity))
         n_slots = n_gram_slots = capacity + most_entrants(capacity)
         if self.settings.most_local and self.settings.reproducible:

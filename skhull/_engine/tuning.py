@@ -4,9 +4,9 @@ Each group names the benchmark that shows its effect: ``python -m benchmarks.NAM
 """
 
 # Working sets. `projection`, `shapes`
-MOST_SEEDS = 64  # The nearest rows with which a query begins.
+MOST_SEEDS = 96  # The nearest rows with which a query begins.
 FEWEST_THRESHOLD_SEEDS, MOST_THRESHOLD_SEEDS = 12, 64  # The same, if a crude plane may do.
-USUAL_WORKING_SET, LARGEST_WORKING_SET = 128, 4096
+USUAL_WORKING_SET, LARGEST_WORKING_SET = 160, 4096
 # Rows for each of the support. A first walk may have to replace all of it, and gets more.
 ROWS_PER_PLANE_VERTEX, ROWS_PER_SPHERE_VERTEX = 3, 12
 PATIENCE = 4  # After this many certified passes, working sets double with each.
@@ -73,7 +73,6 @@ FEWEST_BYTE_COLUMNS, FEWEST_BYTE_ROWS = 32, 1024
 # In a sample of so many rows, the thickness must be so many times what a row's bytes lose.
 THICKNESS_SAMPLE, LEAST_BYTE_THICKNESS = 64, 6
 FEW_BYTE_QUERIES = 6  # These do not repay a panel.
-SHARED_SWEEP_BYTES = 2**24  # From here on, threads share the reading for a lone query.
 STRIP_TILES = 16
 DOUBT_PER_COLUMN = 32  # Rows in doubt: at most about this times d over the largest byte.
 

@@ -4,27 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.batching import blocks
 from ..runtime.byte_products import (
     BYTE_PRODUCTS,
     available_products,
     tile_comparer,
 )
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
-from ..runtime.intrinsics import lowest_bit
+from ..runtime.intrinsics import LANES, above, lowest_bit
 from ..runtime.jit import inlined, kernel, routine
-from ..runtime.threads import map_in_threads
 from ..runtime.vectors import Array, Record, aligned, round_down
-from ..tuning import FEW_BYTE_QUERIES, SHARED_SWEEP_BYTES, STRIP_TILES
+from ..tuning import FEW_BYTE_QUERIES, STRIP_TILES
 from .duals import Duals, leaves_out
 from .protocol import WorkingSets, interim_size, trim
-from .quantised import LEAST, N_TERMS, ByteDuals, ByteRows, finest, write_bounds
+from .quantised import LEAST, LOSS, N_TERMS, ByteDuals, ByteRows, finest, write_bounds
 
 HAS_BYTE_PRODUCT = bool(available_products())
 # A processor that has none never compiles it.
 PRODUCT = (available_products() or [BYTE_PRODUCTS["avx2"]])[0]
 
-_compare = tile_comparer(PRODUCT)
+_bound_tile, _estimate_tile = (tile_comparer(PRODUCT, count) for count in (N_TERMS, LOSS))
 _TILE_ROWS, _PANEL_QUERIES = PRODUCT.n_rows, PRODUCT.n_queries
 _POSITIVE = 2**31 - 1  # Masking tells LLVM that an index will not count from the end.
 _STRIP_ROWS = STRIP_TILES * _TILE_ROWS  # They stay in the cache while the panels go by.
@@ -57,13 +55,14 @@ def _fills_panels(n_queries: int) -> bool:
     return HAS_BYTE_PRODUCT and n_queries > FEW_BYTE_QUERIES
 
 
-def sweep_bytes(
-    portion: Portion, duals: Duals, rounded: ByteDuals, sets: WorkingSets, n_threads: int = 1
-) -> None:
+def sweep_bytes(portion: Portion, duals: Duals, rounded: ByteDuals, sets: WorkingSets) -> None:
     """Put the rows of highest bound in the working sets. Nothing is scored in float64."""
     m, width = rounded.data.shape
     if not _fills_panels(m):
-        _select(portion, duals.terms, rounded, sets, _all_bounds(portion, rounded, n_threads))
+        n_places = len(portion.indices) + LANES  # Lanes are read whole.
+        bounds = np.empty((m, n_places), np.float32)
+        _bound_rows(portion, rounded, bounds, interrupt_flag())
+        _select(portion, duals.terms, rounded, sets, bounds)
         return
     n_panels = -(-m // _PANEL_QUERIES)
     scratch = _Scratch(
@@ -97,7 +96,7 @@ def _sweep_panels(
         for r in range(_STRIP_ROWS):
             scratch.places[r] = portion.places[start + min(r, count - 1)]
         for p in range(len(panels)):
-            n_hits = _find_hits(rows, count, panels[p], terms[p], scratch)
+            n_hits = _find_hits(rows, count, panels[p], terms[p], rounded.are_bounds, scratch)
             for hit in scratch.hits[:n_hits]:
                 r, lane = (hit & _POSITIVE) // _PANEL_QUERIES, hit % _PANEL_QUERIES
                 k, j = p * _PANEL_QUERIES + lane, portion.indices[start + r]
@@ -136,12 +135,16 @@ def _interleave(rounded: ByteDuals, sets: WorkingSets, panels: Array, terms: Arr
 
 @inlined
 def _find_hits(
-    rows: ByteRows, count: int, panel: Array, terms: Array, scratch: _Scratch
+    rows: ByteRows, count: int, panel: Array, terms: Array, are_bounds: bool, scratch: _Scratch
 ) -> int:
     """Bound a strip of rows for a panel, and list the bounds that are wanted."""
     places, bounds, marks, hits, _ = scratch
     for r in range(0, count, _TILE_ROWS):
-        _compare(rows.data, rows.terms, places[r:], panel, terms, bounds[r:], marks[r:])
+        tile = (rows.data, rows.terms, places[r:], panel, terms, bounds[r:], marks[r:])
+        if are_bounds:
+            _bound_tile(*tile)
+        else:
+            _estimate_tile(*tile)
     n_hits, one = np.uintp(0), np.uintp(1)
     for r in range(count):
         lanes = marks[r]
@@ -155,44 +158,14 @@ def _find_hits(
     return np.intp(n_hits)  # type: ignore[return-value]
 
 
-def _all_bounds(portion: Portion, rounded: ByteDuals, n_threads: int) -> Array:
-    """Bound every row for too few queries to fill a panel. The cost is in reading the rows."""
-    (m, width), n = rounded.data.shape, len(portion.places)
-    bounds = np.empty((m, n), np.float32)
-
-    def fill(part: slice) -> None:
-        _bound_rows(
-            portion.rows,
-            portion.places,
-            rounded,
-            part.start,
-            part.stop,
-            bounds,
-            interrupt_flag(),
-        )
-
-    if n_threads > 1 and n * width >= SHARED_SWEEP_BYTES:
-        map_in_threads(fill, blocks(n, 1, n_threads), n_threads)
-    else:
-        fill(slice(0, n))
-    return bounds
-
-
 @kernel
-def _bound_rows(
-    rows: ByteRows,
-    places: Array,
-    rounded: ByteDuals,
-    start: int,
-    stop: int,
-    bounds: Array,
-    interrupt: Array,
-) -> None:
-    for first in range(start, stop, _STRIP_ROWS):
+def _bound_rows(portion: Portion, rounded: ByteDuals, bounds: Array, interrupt: Array) -> None:
+    """Bound every row for too few queries to fill a panel. The cost is in reading the rows."""
+    for start in range(0, len(portion.places), _STRIP_ROWS):
         stop_if_interrupted(interrupt)
-        strip = places[first : min(first + _STRIP_ROWS, stop)]
+        strip = portion.places[start : start + _STRIP_ROWS]
         for k in range(len(bounds)):
-            write_bounds(rows, strip, rounded, k, bounds[k, first:])
+            write_bounds(portion.rows, strip, rounded, k, bounds[k, start:])
 
 
 @kernel
@@ -208,8 +181,10 @@ def _select(
         for k in range(len(sets.headers)):
             bounds = all_bounds[k, start:]
             least = _least_wanted(rounded, sets.headers[k], k)
-            for r in range(count):
-                if bounds[r] > least:
+            for first in range(0, count, LANES):
+                hits = above(bounds, first, least)
+                while hits and first + lowest_bit(hits) < count:
+                    r, hits = first + lowest_bit(hits), hits & (hits - 1)
                     j = portion.indices[start + r]
                     if _keep(dual_terms, rounded, sets, k, j, bounds[r], share_seen):
                         least = _least_wanted(rounded, sets.headers[k], k)

@@ -81,7 +81,7 @@ class IntegerPricer(ProductPricer):
         for portion in self._portions():
             zeros = portion.rows.zeros
             rounded = quantise_duals(augmented, zeros, most, as_bounds=as_bounds)
-            sweep_bytes(portion, duals, rounded, sets, self.workload.idle_threads)
+            sweep_bytes(portion, duals, rounded, sets)
         if as_bounds and self.rough_rows is not None:
             if most < finest(d):
                 rounded = quantise_duals(augmented, zeros, finest(d))

@@ -70,11 +70,6 @@ class Workload(NamedTuple):
     device: Any = None
     n_threads: int = 1
 
-    @property
-    def idle_threads(self) -> int:
-        """How many may share one pass. With more queries, each has its own block."""
-        return self.n_threads if self.n_queries == 1 else 1
-
 
 HEADER = np.dtype(
     [

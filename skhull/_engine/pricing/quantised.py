@@ -23,9 +23,9 @@ from ..tolerances import FLOAT32_UNDERFLOW, QUANTISING_ERROR, SMALLEST_STEP, flo
 from ..tuning import LEAST_BYTE_THICKNESS, THICKNESS_SAMPLE
 from .augmented import N_EXTRA, SQUARE, AugmentedDuals, augmented_rows, frame_of
 
-# A row's terms are s, |e|, |z| and its augmented square. A dual iterate's multiply the last
+# A row's terms are s, its augmented square, |e| and |z|. A dual iterate's multiply the last
 # three. In the first place a sweep keeps the least bound that it wants.
-STEP, LEAST, LOSS, LENGTH, BEND, N_TERMS = 0, 0, 1, 2, 3, 4
+STEP, LEAST, BEND, LOSS, LENGTH, N_TERMS = 0, 0, 1, 2, 3, 4
 _ZERO_BYTE = 128
 
 
@@ -51,6 +51,7 @@ class ByteDuals(NamedTuple):
     terms: Array  # (m, N_TERMS) float32
     gains: Array
     shifts: Array
+    are_bounds: bool  # Otherwise the terms for the rounding are 0, and these are estimates.
 
 
 def padded_width(d: int) -> int:
@@ -118,7 +119,7 @@ def quantise_duals(
     m = len(augmented.gains)
     data, terms = aligned((m, len(zeros)), np.int16), np.empty((m, N_TERMS), np.float32)
     duals = ByteDuals(
-        data, np.empty(m, np.int32), terms, augmented.gains.copy(), augmented.shifts
+        data, np.empty(m, np.int32), terms, augmented.gains.copy(), augmented.shifts, as_bounds
     )
     _quantise_duals(augmented.vectors, zeros, largest, duals)
     if not as_bounds:

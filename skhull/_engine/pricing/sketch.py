@@ -62,7 +62,7 @@ class SketchPricer(Pricer):
         rounded = quantise_duals(augmented, sketch.rows.zeros, largest, as_bounds=False)
         n = len(hull.distinct)
         portion = Portion(hull.distinct, sketch.rows, np.arange(n), 0, n)
-        sweep_bytes(portion, duals, rounded, sets, self.workload.idle_threads)
+        sweep_bytes(portion, duals, rounded, sets)
 
 
 def byte_sketch_of(hull: Hull, n_threads: int) -> ByteSketch | None:

@@ -63,14 +63,14 @@ def available_products() -> list[ByteProduct]:
     return [product for product in BYTE_PRODUCTS.values() if product.features <= present]
 
 
-def tile_comparer(product: ByteProduct) -> Any:
+def tile_comparer(product: ByteProduct, n_terms: int) -> Any:
     """Make ``compare(data, terms, places, panel, panel_terms, bounds, marks)`` for kernels.
 
-    It takes the rows of ``data`` (uint8) and of ``terms`` (float32, four each) that the first
+    It takes the rows of ``data`` (uint8) and of ``terms`` (float32) that the first
     ``n_rows`` of ``places`` name. Line 0 of the ``panel`` (int32) holds what the totals start
     from, and line k + 1 the four columns from 4k on. For row r it writes, in float32,
 
-        bounds[r] = terms[0] * totals + terms[1:] @ panel_terms[1:],
+        bounds[r] = terms[0] * totals + terms[1:n_terms] @ panel_terms[1:n_terms],
 
     and sets the bits of ``marks[r]`` where that is not at most ``panel_terms[0]``.
     """
@@ -83,13 +83,13 @@ def tile_comparer(product: ByteProduct) -> Any:
         places = [builder.load(advance(builder, places.data, r)) for r in range(product.n_rows)]
         totals = _multiply(builder, product, [_row(builder, data, j) for j in places], panel)
         least, *factors = (
-            _vectors(builder, product, _row(builder, panel_terms, k)) for k in range(4)
+            _vectors(builder, product, _row(builder, panel_terms, k)) for k in range(n_terms)
         )
         for r, place in enumerate(places):
             row = _row(builder, terms, place)
             step, *others = (
                 splat(builder, builder.load(advance(builder, row, k)), product.lanes)
-                for k in range(4)
+                for k in range(n_terms)
             )
             bits = cgutils.intp_t(0)
             for v, total in enumerate(totals[r]):
