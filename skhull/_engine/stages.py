@@ -45,7 +45,7 @@ from .pricing.protocol import (
 from .pricing.quantised import RoughRows
 from .pricing.sample import is_crowded
 from .pricing.scores import score_rows
-from .runtime.jit import inlined, kernel, routine
+from .runtime.jit import kernel, routine
 from .runtime.vectors import Array, Record, largest, sort_uniform
 from .tolerances import (
     RIVAL_DISTANCE,
@@ -160,7 +160,7 @@ def advance_descents(
     return is_any_localising
 
 
-@inlined
+@routine
 def _descend_or_stop(
     rows: Rows,
     progress: Record,
@@ -261,7 +261,7 @@ def advance_walks(
             )
 
 
-@inlined
+@routine
 def _walk_or_stop(
     rows: Rows,
     progress: Record,

@@ -33,7 +33,7 @@ import numpy as np
 from ..data.rows import Rows, read_edge, tie_breaker, write_edge
 from ..pricing.duals import Dual, set_dual, set_initial_cutoff
 from ..pricing.scores import score_rows
-from ..runtime.jit import inlined, routine
+from ..runtime.jit import routine
 from ..runtime.vectors import (
     Array,
     Record,
@@ -127,7 +127,7 @@ def place_first_sphere(
     dual.terms.initial_cutoff = -np.inf
 
 
-@inlined
+@routine
 def walk(
     face: Face,
     ruler: Ruler,
@@ -203,7 +203,7 @@ def _copy_weights(out: Point, point: Point) -> None:
     copy(out.weights[:size], point.weights)
 
 
-@inlined
+@routine
 def _set_up(
     face: Face, scratch: WalkScratch, rows: Rows, dual: Dual, candidates: Array
 ) -> None:
@@ -253,7 +253,7 @@ def _approach(
         add(scratch.sphere.centre, stride, residual)
 
 
-@inlined
+@routine
 def _empty_sphere(
     face: Face, scratch: WalkScratch, terms: Record, stride: float, max_steps: int
 ) -> bool:

@@ -22,7 +22,7 @@ The arrays are passed one by one, as a tuple of them would cost more than a smal
 import numpy as np
 
 from ..runtime.interrupts import stop_if_interrupted
-from ..runtime.jit import inlined, routine, vectorised
+from ..runtime.jit import routine, vectorised
 from ..runtime.lapack import cholesky
 from ..runtime.vectors import Array, bring_forward, dot
 from ..tolerances import GRAM_OPTIMALITY, GRAM_PIVOT
@@ -131,7 +131,7 @@ def level(
     return True
 
 
-@inlined
+@routine
 def shift_for(gram: Array, n: int) -> float:
     """Give c, on the scale of G."""
     trace = 0.0
@@ -140,7 +140,7 @@ def shift_for(gram: Array, n: int) -> float:
     return trace / n if trace > 0 else 1.0
 
 
-@inlined
+@routine
 def _best_row(gram: Array, linear: Array) -> int:
     best, least = 0, np.inf
     for j in range(len(linear)):
@@ -229,7 +229,7 @@ def _write_descents(
     return high + (high - low) + GRAM_OPTIMALITY * (shift + abs(high))
 
 
-@inlined
+@routine
 def _steepest_row(work: Array, n: int, bar: float) -> int:
     """Give the row of largest descent, or -1 if that is not above the bar."""
     best = -1
@@ -285,7 +285,7 @@ def _exchange_blocks(
         bar = _write_descents(gram, shift, linear, support, weights, size, work)
 
 
-@inlined
+@routine
 def _exchange(
     gram: Array,
     shift: float,

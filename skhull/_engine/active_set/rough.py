@@ -18,7 +18,7 @@ from ..pricing.duals import Dual, set_dual, set_initial_cutoff
 from ..pricing.quantised import BEND, LOSS, STEP, ByteRows, RoughRows, padded_width
 from ..runtime.byte_dots import byte_dot, four_byte_dots
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
-from ..runtime.jit import inlined, routine, vectorised
+from ..runtime.jit import routine, vectorised
 from ..runtime.vectors import Array, aligned, bring_forward, copy, dot, largest, prefetch_row
 from ..tolerances import SHORTEST_LENGTH
 from ..tuning import MOST_ROUGH_ROUNDS, ROUGH_ENTRANTS, ROUGH_NOISE, ROUGH_ZERO
@@ -61,7 +61,7 @@ def new_rough_scratch(capacity: int, d: int) -> RoughScratch:
     return RoughScratch(*vectors, *slots, *solver)
 
 
-@inlined
+@routine
 def descend_roughly(
     scratch: RoughScratch,
     rows: RoughRows,

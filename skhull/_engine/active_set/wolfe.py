@@ -26,7 +26,7 @@ from ..certificate import dual_value, lower_bound
 from ..data.rows import Rows
 from ..pricing.duals import Dual, set_dual
 from ..pricing.scores import score_rows
-from ..runtime.jit import inlined, routine
+from ..runtime.jit import routine
 from ..runtime.vectors import Array, Record, add, bring_forward, copy, dot, norm
 from ..tolerances import (
     ABSOLUTE_OPTIMALITY,
@@ -79,7 +79,7 @@ def most_entrants(support_size: int) -> int:
     return max(BATCH_OF_ENTRANTS, support_size // 4)
 
 
-@inlined
+@routine
 def descend(
     face: Face,
     ruler: Ruler,
@@ -159,7 +159,7 @@ def _has_done_enough(
     return is_near_enough or state.steps >= goal.max_steps
 
 
-@inlined
+@routine
 def _run_major_cycles(
     face: Face, scratch: WolfeScratch, state: Record, terms: Record, goal: Goal
 ) -> bool:
@@ -227,7 +227,7 @@ def _absolute_tolerance(length: float) -> float:
     return ABSOLUTE_OPTIMALITY * min(length, 1.0) * length
 
 
-@inlined
+@routine
 def _update_dual(
     face: Face, scratch: WolfeScratch, rows: Rows, point: Point, dual: Dual, locality: float
 ) -> bool:

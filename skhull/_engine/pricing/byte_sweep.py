@@ -117,7 +117,7 @@ def _strip(portion: Portion, number: int) -> tuple[int, int, float]:
     return start, min(_STRIP_ROWS, n - start), n_seen / portion.n_in_all
 
 
-@inlined
+@routine
 def _interleave(rounded: ByteDuals, sets: WorkingSets, panels: Array, terms: Array) -> None:
     for k in range(len(sets.headers)):
         p, lane = divmod(k, _PANEL_QUERIES)
@@ -133,7 +133,7 @@ def _interleave(rounded: ByteDuals, sets: WorkingSets, panels: Array, terms: Arr
         terms[p, LEAST, lane] = _least_wanted(rounded, sets.headers[k], k)
 
 
-@inlined
+@routine
 def _find_hits(
     rows: ByteRows, count: int, panel: Array, terms: Array, are_bounds: bool, scratch: _Scratch
 ) -> int:
