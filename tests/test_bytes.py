@@ -110,8 +110,7 @@ def swept_bounds(hull, duals, n_copies):
     rounded = quantise_duals(augmented, rows.zeros, largest_integer(n_copies, d))
     sizes, groups = np.full(n_copies, n), np.empty(0, np.intp)
     sets = new_working_sets(queries, sizes, -np.inf, Guarantee.BOUNDED, groups)
-    # Claim to have seen all rows already, so that none is dropped on the way.
-    sweep_bytes(Portion(everyone, rows, everyone, n, n), duals, rounded, sets)
+    sweep_bytes(Portion(everyone, rows, everyone, is_all=False), duals, rounded, sets)
     start = sets.headers["start"][-1]
     found = slice(start, start + sets.headers["count"][-1])
     assert_array_equal(np.sort(sets.rows[found]), everyone)

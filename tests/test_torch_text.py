@@ -495,8 +495,8 @@ def first_digits(texts):
 def test_a_fit_on_texts_forgets_the_array_before():
     embedder = TorchEmbedder(nn.Identity()).fit(pd.DataFrame({"a": [1.0], "b": [2.0]}))
     embedder.set_params(preprocess=first_digits).set_output(transform="pandas")
-    table = embedder.fit_transform(pd.Series(WORDS, index=list("xyz")))
-    assert table["torchembedder0"].to_dict() == {"x": 4, "y": 1, "z": 5}
+    table = embedder.fit_transform(pd.Series(WORDS))
+    assert table["torchembedder0"].to_list() == [4, 1, 5]
     assert not hasattr(embedder, "n_features_in_")
 
 

@@ -4,11 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.byte_products import (
-    BYTE_PRODUCTS,
-    available_products,
-    tile_comparer,
-)
+from ..runtime.byte_products import BYTE_PRODUCTS, available_products, tile_comparer
 from ..runtime.interrupts import interrupt_flag, stop_if_interrupted
 from ..runtime.intrinsics import LANES, above, lowest_bit
 from ..runtime.jit import inlined, kernel, routine
@@ -22,6 +18,7 @@ HAS_BYTE_PRODUCT = bool(available_products())
 # A processor that has none never compiles it.
 PRODUCT = (available_products() or [BYTE_PRODUCTS["avx2"]])[0]
 
+# An estimate does without the terms from LOSS on.
 _bound_tile, _estimate_tile = (tile_comparer(PRODUCT, count) for count in (N_TERMS, LOSS))
 _TILE_ROWS, _PANEL_QUERIES = PRODUCT.n_rows, PRODUCT.n_queries
 _POSITIVE = 2**31 - 1  # Masking tells LLVM that an index will not count from the end.
@@ -34,8 +31,7 @@ class Portion(NamedTuple):
     indices: Array
     rows: ByteRows
     places: Array  # Where each of the indices is in those.
-    n_before: int
-    n_in_all: int
+    is_all: bool  # Otherwise the rows that are seen first may be no fair sample.
 
 
 class _Scratch(NamedTuple):
@@ -113,8 +109,8 @@ def _strip(portion: Portion, number: int) -> tuple[int, int, float]:
     """
     n = len(portion.indices)
     start = number * 2654435761 % -(-n // _STRIP_ROWS) * _STRIP_ROWS
-    n_seen = portion.n_before + min((number + 1) * _STRIP_ROWS, n)
-    return start, min(_STRIP_ROWS, n - start), n_seen / portion.n_in_all
+    share_seen = min((number + 1) * _STRIP_ROWS / n, 1.0) if portion.is_all else 1.0
+    return start, min(_STRIP_ROWS, n - start), share_seen
 
 
 @routine

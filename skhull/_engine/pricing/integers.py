@@ -90,11 +90,11 @@ class IntegerPricer(ProductPricer):
     def _portions(self) -> Iterator[Portion]:
         indices, n = self.hull.distinct, len(self.hull.distinct)
         if self.rough_rows is not None:
-            yield Portion(indices, self.rough_rows.rounded, indices, 0, n)
+            yield Portion(indices, self.rough_rows.rounded, indices, is_all=True)
             return
         for part in chunks(n, len(self.hull.scale), limit=tuning.CALL_VALUES):
             rows = byte_rows(self.hull, indices[part])
-            yield Portion(indices[part], rows, np.arange(len(rows.data)), part.start, n)
+            yield Portion(indices[part], rows, np.arange(len(rows.data)), is_all=False)
 
 
 @kernel

@@ -60,8 +60,9 @@ class SketchPricer(Pricer):
             return
         largest = largest_integer(len(sets.headers), len(sketch.rows.zeros))
         rounded = quantise_duals(augmented, sketch.rows.zeros, largest, as_bounds=False)
-        n = len(hull.distinct)
-        portion = Portion(hull.distinct, sketch.rows, np.arange(n), 0, n)
+        portion = Portion(
+            hull.distinct, sketch.rows, np.arange(len(hull.distinct)), is_all=True
+        )
         sweep_bytes(portion, duals, rounded, sets)
 
 
