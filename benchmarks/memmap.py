@@ -1,6 +1,7 @@
 """A training set in a read-only memory map, against a part of it in memory. Needs Linux.
 
-The map is written to a temporary folder (set ``TMPDIR`` to choose the disk). Having just
+The map is tried again with enough ``working_memory`` to keep its rows' bytes.
+It is written to a temporary folder (set ``TMPDIR`` to choose the disk). Having just
 been written, it is in the page cache if it fits; if not, the disk's speed is measured too.
 """
 
@@ -13,6 +14,7 @@ from threading import Event
 from time import perf_counter
 
 import numpy as np
+from sklearn import config_context
 
 from skhull import ConvexHullProjector
 
@@ -71,10 +73,10 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         X = write_map(Path(folder) / "rows.bin", n)
         mapped = measure("A memory map", X, Q)
+        with config_context(working_memory=0.8 * X.nbytes / 2**20):
+            with_bytes = measure("The map, and its bytes", X, Q)
         held = measure("Memory", np.array(X[: IN_MEMORY_BYTES // X[0].nbytes]), Q)
-    print_table(HEADER, [mapped, held])
-    print(f"The map costs {mapped[5] / held[5]:.2f} times as much a row.")
-    print("Targets: at most 1.5 times, and under 2 GB of anonymous memory for 8 GB of rows.")
+    print_table(HEADER, [mapped, with_bytes, held])
 
 
 if __name__ == "__main__":

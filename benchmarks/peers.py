@@ -1,11 +1,14 @@
 """Other ways to get the same answers. Each gives its seconds a query, and the answers."""
 
 import multiprocessing
+import os
 from multiprocessing.pool import Pool
 from time import perf_counter
+from unittest.mock import patch
 
 import numpy as np
 from scipy import optimize
+from threadpoolctl import threadpool_info
 
 Timed = tuple[float, np.ndarray]
 
@@ -16,7 +19,10 @@ _columns: list[np.ndarray] = []  # In the process of SPAMS: the rows and the que
 
 def spams_process(X: np.ndarray, Q: np.ndarray) -> Pool:
     """Hand the data to a process that can be ended if SPAMS stalls."""
-    return multiprocessing.get_context("spawn").Pool(1, _keep, (X, Q[:MOST_SPAMS_QUERIES]))
+    # The older OpenBLAS in its wheel takes a new processor for one without AVX.
+    kernels = [each["architecture"] for each in threadpool_info() if each.get("architecture")]
+    with patch.dict(os.environ, {"OPENBLAS_CORETYPE": kernels[0]} if kernels else {}):
+        return multiprocessing.get_context("spawn").Pool(1, _keep, (X, Q[:MOST_SPAMS_QUERIES]))
 
 
 def spams_modes(X: np.ndarray) -> list[bool]:

@@ -135,7 +135,7 @@ def draw(rows: list[tuple], path: str) -> None:
     ratios.set(
         xscale="log", xlabel="better SPAMS mode / skhull\n* SPAMS gave some wrong answers"
     )
-    ratios.set_xlim(min(0.5, ratios.get_xlim()[0]), max(4 * ratios.get_xlim()[1], 20))
+    ratios.set_xlim(min(0.5, ratios.get_xlim()[0]), max(10 * ratios.get_xlim()[1], 20))
     ratios.axvline(1, color="k", linewidth=0.8)
     figure.legend(loc="outside upper center", ncols=5, frameon=False)
     figure.savefig(path, dpi=110)

@@ -89,9 +89,7 @@ def byte_rows(hull: Hull, indices: Array | None = None, n_threads: int = 1) -> B
     terms = np.empty((len(chosen), N_TERMS), np.float32)
 
     def quantise(part: slice) -> None:
-        for some in chunks(part.stop - part.start, d, limit=2**16):  # These stay in the cache.
-            augmented = augmented_rows(hull, chosen[part][some])
-            _quantise_rows(augmented, data[part][some], terms[part][some])
+        _quantise_rows(augmented_rows(hull, chosen[part]), data[part], terms[part])
 
     map_in_threads(quantise, list(chunks(len(chosen), d)), n_threads)
     if not is_own:
