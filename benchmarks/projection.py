@@ -132,9 +132,7 @@ def draw(rows: list[tuple], path: str) -> None:
     times.set(xscale="log", xlabel="milliseconds a query", ylim=(len(names) - 0.5, -0.5))
     times.set_yticks(range(len(names)), names)
     times.grid(axis="y", alpha=0.4)
-    ratios.set(
-        xscale="log", xlabel="better SPAMS mode / skhull\n* SPAMS gave some wrong answers"
-    )
+    ratios.set(xscale="log", xlabel="better SPAMS mode / skhull\n* SPAMS failed on some")
     ratios.set_xlim(min(0.5, ratios.get_xlim()[0]), max(10 * ratios.get_xlim()[1], 20))
     ratios.axvline(1, color="k", linewidth=0.8)
     figure.legend(loc="outside upper center", ncols=5, frameon=False)
