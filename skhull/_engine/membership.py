@@ -13,16 +13,15 @@ of `certificate`:
    weighted anew, by what stood in the way.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .certificate import Tolerance, lengths, misses
 from .data.hull import Hull, power_of_two
-from .problem import Problem, Resources, Solution, weight_matrix
+from .problem import Problem, Resources, Solution, stacked, weight_matrix
 from .runtime.batching import blocks, chunks
 from .runtime.vectors import Array
 from .solve import solve
@@ -69,7 +68,7 @@ def separate(
             verdict.normals[verdict.inside] = 0
             verdict = replace(verdict, normals=as_sparse(verdict.normals))
         verdicts.append(vars(verdict).values())
-    return Verdict(*map(_joined, zip(*verdicts, strict=True)))
+    return Verdict(*map(stacked, zip(*verdicts, strict=True)))
 
 
 def is_out_of_range(hull: Hull, Q: Matrix, precision: Array | None = None) -> Matrix:
@@ -77,13 +76,7 @@ def is_out_of_range(hull: Hull, Q: Matrix, precision: Array | None = None) -> Ma
     mark = _tolerance(hull, Q, DEFAULT_TOLERANCE, precision).is_out_of_range
     if not sparse.issparse(Q):
         return mark(Q)
-    return _joined([sparse.csr_array(mark(as_dense(Q[part]))) for part in chunks(*Q.shape)])
-
-
-def _joined(parts: Sequence[Any]) -> Any:
-    if parts[0] is None:
-        return None
-    return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
+    return stacked([sparse.csr_array(mark(as_dense(Q[part]))) for part in chunks(*Q.shape)])
 
 
 def _tolerance(hull: Hull, Q: Array, tol: float, precision: Array | None) -> Tolerance:

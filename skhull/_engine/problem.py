@@ -1,7 +1,7 @@
 """What the engine is asked, what it may use, and what it answers."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any, NamedTuple, Self
 
@@ -110,24 +110,19 @@ class Solution:
         )
 
     @classmethod
-    def joined(cls, parts: list[Self], order: Array | None = None) -> Self:
-        """Put solutions end to end, and then take their queries in some order."""
-        if len(parts) == 1 and order is None:
+    def joined(cls, parts: list[Self]) -> Self:
+        """Put solutions end to end."""
+        if len(parts) == 1:
             return parts[0]
-        joined: dict[str, Any] = {"residuals": None}
-        for field in fields(cls):
-            values = [getattr(part, field.name) for part in parts]
-            if values[0] is not None:
-                join = sparse.vstack if sparse.issparse(values[0]) else np.concatenate
-                joined[field.name] = join(values) if order is None else join(values)[order]
-        return cls(**joined)
+        return cls(*map(stacked, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def amended(self, which: Array, other: Self) -> Self:
         """Give this solution, with another's answers for some of the queries."""
         m = len(self.distances)
         order = np.arange(m)
         order[which] = m + np.arange(len(which))
-        return self.joined([self, other], order)
+        both = vars(self.joined([self, other])).items()
+        return replace(self, **{name: each[order] for name, each in both if each is not None})
 
 
 class Collector:
@@ -173,6 +168,13 @@ class Collector:
         """Resize in place, which for a large array moves no data."""
         for array in (self._data, self._indices):
             array.resize(size, refcheck=False)
+
+
+def stacked(parts: Sequence[Any]) -> Any:
+    """Put one field of several blocks end to end. It is dense, sparse or None in all."""
+    if parts[0] is None:
+        return None
+    return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
 def weight_matrix(sizes: Array, indices: Array, data: Array, n: int) -> sparse.csr_array:

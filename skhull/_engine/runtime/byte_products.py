@@ -21,7 +21,6 @@ _FUSED = ["contract"]
 
 
 class ByteProduct(NamedTuple):
-    features: set[str]  # What the processor must have, in LLVM's names.
     accumulate: Callable[..., Any]  # Emits totals + rows · queries, lane by lane.
     largest: int  # No signed byte may be larger than this in size.
     lanes: int
@@ -48,11 +47,11 @@ def _avx2(builder: Any, totals: Any, rows: Any, queries: Any) -> Any:
     )
 
 
-# The fastest first.
+# By LLVM's name for what the processor must have, the fastest first.
 BYTE_PRODUCTS = {
-    "avx512vnni": ByteProduct({"avx512vnni"}, _vnni, 127, lanes=16, n_vectors=4, n_rows=6),
-    "avxvnni": ByteProduct({"avxvnni"}, _vnni, 127, lanes=8, n_vectors=2, n_rows=6),
-    "avx2": ByteProduct({"avx2"}, _avx2, 63, lanes=8, n_vectors=2, n_rows=5),
+    "avx512vnni": ByteProduct(_vnni, 127, lanes=16, n_vectors=4, n_rows=6),
+    "avxvnni": ByteProduct(_vnni, 127, lanes=8, n_vectors=2, n_rows=6),
+    "avx2": ByteProduct(_avx2, 63, lanes=8, n_vectors=2, n_rows=5),
 }
 
 
@@ -60,7 +59,7 @@ def available_products() -> list[ByteProduct]:
     """Give those that Numba's target can run. That follows ``NUMBA_CPU_NAME``."""
     _, _, features = cpu_target.target_context.codegen().magic_tuple()
     present = {name[1:] for name in features.split(",") if name.startswith("+")}
-    return [product for product in BYTE_PRODUCTS.values() if product.features <= present]
+    return [product for feature, product in BYTE_PRODUCTS.items() if feature in present]
 
 
 def tile_comparer(product: ByteProduct, n_terms: int) -> Any:

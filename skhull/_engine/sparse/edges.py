@@ -14,7 +14,7 @@ from ..data.hull import Hull
 from ..runtime.jit import allocating_kernel
 from ..runtime.vectors import Array
 from ..tolerances import SHORTEST_LENGTH, float64_error
-from .table import as_sparse
+from .table import as_sparse, less_row
 
 
 class Edges(NamedTuple):
@@ -33,14 +33,14 @@ class Frame:
         low, high = hull.table.box
         nearest = np.clip(0, low, high)
         is_offset = high - low <= np.abs(nearest)  # Sterbenz's lemma then applies.
-        self.origin = sparse.csr_array(np.where(is_offset, nearest, 0)[None])
+        self.origin = np.where(is_offset, nearest, 0)
         self.scale, self.widest = hull.scale, np.argmax((high - low) * hull.scale)
         self.rows = hull.distinct[np.argsort(hull.table.hashes[hull.distinct])]
         self.edges = self.edges_to(as_sparse(hull.table[self.rows]))
 
     def edges_to(self, X: sparse.csr_array) -> Edges:
-        if self.origin.nnz:
-            X = X - self.origin[np.zeros(X.shape[0], np.intp)]
+        if self.origin.any():
+            X = less_row(X, self.origin)
         with np.errstate(over="ignore"):  # The caller refuses such queries.
             values = X.data * self.scale[X.indices]
             squares = sparse.csr_array((values**2, X.indices, X.indptr), X.shape).sum(axis=1)

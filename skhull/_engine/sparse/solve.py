@@ -27,9 +27,10 @@ def solve_sparse(
         job = _Job(hull, Q, problem, resources.max_steps, memory_budget(), dense_solve)
         hull.cached(Frame)
         parts = blocks(Q.shape[0], 8 * Q.shape[1], n_threads, tuning.LARGEST_SPARSE_BLOCK)
-        solutions = map_in_threads(
+        solved = map_in_threads(
             job.solve_block, parts, n_threads, lambda x: resources.progress(x.stop - x.start)
         )
+        solutions = [_stored(each, is_sparse=keeps_sparse) for each in solved]
     else:
         hull = hull.cached(_made_dense) if isinstance(table, SparseTable) else hull
         solutions = [
@@ -39,7 +40,7 @@ def solve_sparse(
             )
             for part in blocks(Q.shape[0], 32 * Q.shape[1])
         ]
-    return Solution.joined([_stored(each, is_sparse=keeps_sparse) for each in solutions])
+    return Solution.joined(solutions)
 
 
 def _stored(solution: Solution, *, is_sparse: bool) -> Solution:
