@@ -142,8 +142,10 @@ def test_predict_with_many_classes_keeps_to_the_working_memory(rng):
     centres = 20 * rng.normal(size=(500, 8))
     X, Q = (np.repeat(centres, k, axis=0) + rng.normal(size=(500 * k, 8)) for k in (2, 8))
     model = HullDistanceClassifier().fit(X, np.arange(1000) // 2)
-    model.predict(Q[:9])  # Load the kernels first.
+    model.predict(Q[:9])
     with config_context(working_memory=16):
+        # Compiling is traced too, so a twin first loads every kernel that this size needs.
+        HullDistanceClassifier().fit(X, np.arange(1000) // 2).predict(Q)
         tracemalloc.start()
         labels = model.predict(Q)
         peak = tracemalloc.get_traced_memory()[1]
