@@ -63,13 +63,10 @@ class Estimator(BaseEstimator):
     def _build(self) -> None:
         """Derive the ``_caches`` from the fitted state."""
 
-    def _migrate(self) -> None:
+    def _migrate_from_1(self) -> None:
         """Add what a pickle of format 1 lacks."""
         if self.__sklearn_is_fitted__():
             self._keep_options()
-
-    def _migrate_from_2(self) -> None:
-        """Add what a pickle of format 2 lacks, or one that `_migrate` has brought that far."""
 
     def _keep_options(self) -> None:
         options = self.get_params(deep=False).items()
@@ -110,10 +107,13 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was stored by a later release of skhull, in "
                 f"format {stored_format}. Upgrade skhull to load it."
             )
+        if stored_format == 2:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format 2, by a version of skhull "
+                "that was never released. Fit it again."
+            )
         if stored_format == 1:
-            self._migrate()
-        if stored_format <= 2:
-            self._migrate_from_2()
+            self._migrate_from_1()
         if self.__sklearn_is_fitted__():
             self._freeze()
             self._build()

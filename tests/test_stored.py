@@ -50,8 +50,8 @@ def test_what_was_stored_gives_its_answers(name, monkeypatch):
         assert_same(getattr(pickle.loads(pickle.dumps(model)), method)(queries), answers)
 
 
-def stored_models(name, version=1):
-    cases = pickle.loads((STORED / f"version_{version}" / name).read_bytes())
+def stored_models(name):
+    cases = pickle.loads((STORED / "version_1" / name).read_bytes())
     return [case[0] for case in cases]
 
 
@@ -76,32 +76,30 @@ def test_format_1_has_the_precision_of_its_dtype():
     assert not single.rows_.flags.writeable
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_early_projectors_have_no_locality(version):
-    models = stored_models("projectors.pickle", version)
-    models += stored_models("unfitted.pickle", version)
+def test_format_1_has_no_locality():
+    models = stored_models("projectors.pickle") + stored_models("unfitted.pickle")
     projectors = [model for model in models if isinstance(model, ConvexHullProjector)]
     assert {model.get_params()["locality"] for model in projectors} == {0}
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_early_regressors_have_envelopes(version):
-    model = stored_models("interpolators.pickle", version)[0]
+def test_format_1_has_envelopes():
+    model = stored_models("interpolators.pickle")[0]
     refitted, Q = clone(model).fit(model.sites_, model.values_), model.sites_[:5] / 2
     assert_allclose(model.envelope(Q), refitted.envelope(Q), atol=1e-9)
 
 
-def test_an_early_regressor_lacks_the_targets_of_equal_rows():
+def test_format_1_lacks_the_targets_of_equal_rows():
     state = SimplicialRegressor().fit([[0], [0], [1]], [0, 2, 1]).__getstate__()
     del state["value_ranges_"]
     model = SimplicialRegressor()
-    model.__setstate__(state | {"_format": 2})
+    model.__setstate__(state | {"_format": 1})
     assert model.predict([[0]]) == 1
     with pytest.raises(ValueError, match="Fit it again"):
         model.envelope([[0]])
 
 
-def test_a_later_format_is_refused():
+@pytest.mark.parametrize(("version", "reason"), [(2, "never released"), (99, "later release")])
+def test_other_formats_are_refused(version, reason):
     model = HullDistanceClassifier()
-    with pytest.raises(ValueError, match="later release"):
-        model.__setstate__(model.__getstate__() | {"_format": 99})
+    with pytest.raises(ValueError, match=reason):
+        model.__setstate__(model.__getstate__() | {"_format": version})

@@ -278,8 +278,8 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
                 "pooling. If the module has changed, fit again."
             )
 
-    def _migrate(self) -> None:
-        super()._migrate()
+    def _migrate_from_1(self) -> None:
+        super()._migrate_from_1()
         if self.__sklearn_is_fitted__():
             self._masked_layers = []
 

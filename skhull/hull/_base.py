@@ -55,8 +55,8 @@ class BaseHullEstimator(ResourcesMixin, Estimator):
             )
         return affine_frame(self._hull, self._precision)
 
-    def _migrate(self) -> None:
-        super()._migrate()
+    def _migrate_from_1(self) -> None:
+        super()._migrate_from_1()
         if self.__sklearn_is_fitted__():
             self._precision = precision(self.rows_.dtype)
 

@@ -294,9 +294,9 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         local_problem(self.n_neighbors, self.locality)
         check_flag(self.leave_one_out, "leave_one_out")
 
-    def _migrate(self) -> None:
+    def _migrate_from_1(self) -> None:
         self.leave_one_out = False
-        super()._migrate()
+        super()._migrate_from_1()
 
     def _build(self) -> None:
         super()._build()

@@ -391,9 +391,9 @@ class HullOutlierDetector(BaseHullEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = self.metric == "auto"
         return tags
 
-    def _migrate(self) -> None:
+    def _migrate_from_1(self) -> None:
         self.metric, self.categorical_features = "euclidean", "from_dtype"
-        super()._migrate()
+        super()._migrate_from_1()
         if self.__sklearn_is_fitted__():
             schema = Schema.of_numbers(self.n_features_in_)
             self.column_kinds_, self.levels_ = schema.kinds, schema.levels

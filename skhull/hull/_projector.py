@@ -368,14 +368,9 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
         if self.locality and self.solver != "auto":
             raise ValueError(f"locality needs solver='auto', not {self.solver!r}.")
 
-    def _migrate(self) -> None:
+    def _migrate_from_1(self) -> None:
         self.locality = 0.0  # It must be there before the options are kept.
-        super()._migrate()
-
-    def _migrate_from_2(self) -> None:
-        self.locality = 0.0
-        if self.__sklearn_is_fitted__():
-            self._options.locality = 0.0
+        super()._migrate_from_1()
 
     @property
     def _outputs(self) -> tuple[str, ...]:

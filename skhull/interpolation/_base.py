@@ -83,8 +83,8 @@ class BaseInterpolator(Estimator, ABC):
             values[np.diff(weights.indptr) == 0] = np.nan
         return values
 
-    def _migrate(self) -> None:
-        super()._migrate()
+    def _migrate_from_1(self) -> None:
+        super()._migrate_from_1()
         if self.__sklearn_is_fitted__():
             self._precision = dtype_precision(self.sites_.dtype)
 

@@ -89,9 +89,9 @@ class _BaseSimplicial(ResourcesMixin, BaseInterpolator):
     def _build(self) -> None:
         self._index = RescaledHull(Table(self.sites_), self.scale_)
 
-    def _migrate(self) -> None:
+    def _migrate_from_1(self) -> None:
         self.rescale = False
-        super()._migrate()
+        super()._migrate_from_1()
         if self.__sklearn_is_fitted__():
             self.scale_ = None
 
@@ -270,7 +270,8 @@ class SimplicialRegressor(InterpolatingRegressorMixin, _BaseSimplicial):
         np.minimum.at(self.value_ranges_[0], self.row_sites_, y)
         np.maximum.at(self.value_ranges_[1], self.row_sites_, y)
 
-    def _migrate_from_2(self) -> None:
+    def _migrate_from_1(self) -> None:
+        super()._migrate_from_1()
         if self.__sklearn_is_fitted__():
             has_copies = len(self.sites_) < len(self.row_sites_)
             self.value_ranges_ = None if has_copies else np.array([self.values_, self.values_])
