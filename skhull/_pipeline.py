@@ -132,8 +132,8 @@ class Pipeline(pipeline.Pipeline):
         The steps, in order. One without a name is named after its class, in lower
         case, as by :func:`sklearn.pipeline.make_pipeline`.
 
-    transform_input : list of str, default=None
-        The metadata to transform on its way to a step, as in scikit-learn.
+    transform_input : list of str
+        The metadata to transform on its way to a step. The default is scikit-learn's.
 
     memory : str or joblib.Memory, default=None
         Where to cache the fitted transformers.
@@ -157,34 +157,9 @@ class Pipeline(pipeline.Pipeline):
     (1797, 5)
     """
 
-    def __init__(
-        self,
-        steps: list[Any],
-        *,
-        transform_input: list[str] | None = None,
-        memory: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            _named(steps), transform_input=transform_input, memory=memory, verbose=verbose
-        )
-
-    def set_params(self, **params: Any) -> Self:
-        """Set the parameters of the pipeline and of its steps.
-
-        Parameters
-        ----------
-        **params : dict
-            As in scikit-learn. Here too, ``steps`` need no names.
-
-        Returns
-        -------
-        self : Pipeline
-            This pipeline.
-        """
-        if "steps" in params:
-            params["steps"] = _named(params["steps"])
-        return super().set_params(**params)
+    # With no ``__init__`` of its own, it has the options and defaults of any scikit-learn.
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, _named(value) if name == "steps" else value)
 
     fit = _all_or_nothing("fit", "This pipeline, fitted.")
     fit_transform = _all_or_nothing("fit_transform", "The output of the last step.")

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from numpy.testing import assert_allclose
-from sklearn import pipeline
+from sklearn import config_context, pipeline
 from sklearn.base import BaseEstimator, clone
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
@@ -85,6 +85,22 @@ def test_named_steps_are_kept_as_the_same_list():
 
 def test_options_are_those_of_scikit_learn():
     assert Pipeline([]).get_params() == pipeline.Pipeline([]).get_params()
+
+
+class Validated(Echo):
+    def fit(self, X, y=None, X_val=None):
+        self.rows_, self.validation_rows_ = X, X_val
+        return self
+
+
+@pytest.mark.skipif(
+    not pipeline.Pipeline([]).transform_input, reason="needs scikit-learn 1.10 or later"
+)
+def test_validation_rows_are_transformed_by_default(X):
+    with config_context(enable_metadata_routing=True):
+        last = Validated().set_fit_request(X_val=True)
+        pipe = Pipeline([StandardScaler(), last]).fit(X[:, 0], X_val=X[:3, 0])
+    assert_allclose(pipe[-1].validation_rows_, pipe[-1].rows_[:3])
 
 
 @pytest.mark.parametrize("method", METHODS)
