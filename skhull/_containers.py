@@ -6,6 +6,7 @@ are stored in may not show: bfloat16 is stored as float32, and a table's columns
 
 import sys
 from collections import defaultdict
+from copy import copy
 from datetime import date, time, timedelta
 from math import prod
 from numbers import Number
@@ -51,6 +52,8 @@ def read_numbers(
     """
     table = as_table(data)
     values, precision = read_array(data, name) if table is None else _read_table(table, name)
+    if sparse.issparse(values):
+        _check_indices(values, name)
     # scikit-learn has nothing to refuse in a dense matrix, and takes as long as a small solve.
     if (
         sparse.issparse(values)
@@ -188,6 +191,15 @@ def _fits(values: Array, dtype: np.dtype) -> bool:
 
 def _kept_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(dtype.type if dtype.type in _NARROW_DTYPES else np.float64)
+
+
+def _check_indices(matrix: Matrix, name: str) -> None:
+    """Refuse indices out of range, which SciPy's constructors and compiled loops trust."""
+    if matrix.format in ("csr", "csc", "bsr"):
+        try:
+            copy(matrix).check_format()  # It replaces attributes.
+        except ValueError as error:
+            raise ValueError(f"{name} is not a valid sparse matrix: {error}.") from error
 
 
 def _tidied(matrix: Matrix, name: str) -> sparse.csr_array:

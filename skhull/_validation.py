@@ -1,7 +1,10 @@
 """Checking ``X``, ``y`` and ``groups``, in whatever container they come."""
 
-from typing import NamedTuple
+from copy import copy
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
@@ -38,7 +41,7 @@ def check_samples(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples:
         check_is_fitted(estimator)
     if (table := as_table(X)) is not None:
         # Names first: a frame with the wrong columns has often been filled with NaN.
-        validate_data(estimator, table.to_native(), reset=reset, skip_check_array=True)
+        check_columns(estimator, table, reset=reset)
     keep_sparse = getattr(estimator, "_keeps_sparse", False)
     rows, precision = read_numbers(X if table is None else table, "X", keep_sparse=keep_sparse)
     sample_shape = rows.shape[1:]
@@ -54,6 +57,14 @@ def check_samples(estimator: BaseEstimator, X: Data, *, reset: bool) -> Samples:
     if table is None:
         validate_data(estimator, rows, reset=reset, skip_check_array=True)
     return Samples(rows, precision)
+
+
+def check_columns(estimator: BaseEstimator, table: nw.DataFrame[Any], *, reset: bool) -> None:
+    """Record the number and the names of a table's columns, or compare them with the record."""
+    # Before 1.9, scikit-learn asks for names by a protocol that polars 2 has dropped.
+    named: Any = copy(table)
+    named.__dataframe__ = lambda: SimpleNamespace(column_names=lambda: table.columns)
+    validate_data(estimator, named, reset=reset, skip_check_array=True)
 
 
 def _flattened(samples: Array) -> Array:

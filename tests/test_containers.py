@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.spatial.distance import pdist
 
 from skhull import (
@@ -152,6 +153,26 @@ def test_a_bad_column_is_named(frame, column, cause):
 def test_bad_values_are_named(X, message):
     with pytest.raises(ValueError, match=message):
         ConvexHullProjector().fit(X)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
+def test_swapped_columns_are_refused(frame, monkeypatch):
+    monkeypatch.delattr(pl.DataFrame, "__dataframe__", raising=False)  # As in polars 2.
+    hull = ConvexHullProjector().fit(frame({"a": [0, 1], "b": [100, 101]}))
+    assert hull.feature_names_in_.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="must be in the same order"):
+        hull.transform(frame({"b": [100], "a": [0]}))
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csr_matrix, sparse.csc_array])
+@pytest.mark.parametrize(
+    ("indices", "starts"), [([0, 2], [0, 1, 2]), ([0, -1], [0, 1, 2]), ([0, 1], [0, 3, 2])]
+)
+def test_sparse_indices_out_of_range_are_refused(kind, indices, starts):
+    bad = kind(([1.0, 2.0], indices, starts), shape=(2, 2))
+    for refuse in (HullMembership().fit, ConvexHullProjector().fit(np.eye(2)).transform):
+        with pytest.raises(ValueError, match="X is not a valid sparse matrix"):
+            refuse(bad)
 
 
 GAPS = {
