@@ -468,6 +468,21 @@ def test_padding_that_matters_is_neither_added_nor_removed(finish, pooling, by_h
     assert_allclose(embed(Echo(finish), fields, pooling=pooling)[:, 0], expected)
 
 
+@pytest.mark.parametrize("train", [WORDS, ["5", "7"]], ids=["padded", "one token"])
+@pytest.mark.parametrize(
+    ("pooling", "expected"),
+    [("mean", [6.5, 4.5, 5]), (lambda tokens: tokens[:, -1], [9, 9, 5])],
+    ids=["mean", "last place"],
+)
+def test_positions_do_not_count_padding_on_the_left(train, pooling, expected):
+    def pad_left(texts):
+        return tokenize([text.rjust(max(map(len, texts)), "0") for text in texts])
+
+    numbered = Echo(lambda tokens: tokens + torch.arange(tokens.shape[1]).to(tokens)[:, None])
+    embedder = TorchEmbedder(numbered, pooling=pooling, preprocess=pad_left, device=DEVICE)
+    assert embedder.fit(train).transform(WORDS)[:, 0].tolist() == expected
+
+
 def test_a_huge_feature_does_not_hide_that_padding_matters():
     module = Echo(lambda tokens: torch.cat([tokens, tokens, 1e6 + 0 * tokens], dim=2).float())
     features = embed(module, tokenize(WORDS), pooling=lambda tokens: tokens.mean(dim=1))
@@ -477,6 +492,8 @@ def test_a_huge_feature_does_not_hide_that_padding_matters():
 def test_a_module_of_fixed_length_keeps_its_padding():
     module = Echo(lambda tokens: tokens + torch.zeros(6, 1, device=tokens.device))
     assert embed(module, tokenize(WORDS, 6), pooling="mean").tolist() == MEANS
+    assert embed(module, LEFT, pooling="mean", preprocess=masked).tolist() == MEANS
+    assert_array_equal(embed(Echo(), LEFT, preprocess=masked), LEFT)
 
 
 def test_a_search_over_texts_and_its_pickle():

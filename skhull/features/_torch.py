@@ -129,7 +129,8 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
     """
 
     # Pickles from before these were learnt lack them.
-    _form, _takes_any_length, _ignores_padding = Form.ARRAY, False, False
+    _form = Form.ARRAY
+    _takes_any_length = _ignores_padding = _can_drop_padding = False
 
     def __init__(
         self,
@@ -180,6 +181,7 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         self.layer_sizes_, self.feature_axes_ = survey.sizes, survey.feature_axes
         self._masked_layers = survey.masked_layers
         self._ignores_padding = survey.ignores_padding
+        self._can_drop_padding = survey.can_drop_padding
         is_laid_out = self.image_shape is not None or hasattr(self, "feature_names_in_")
         self._takes_any_length = survey.takes_sequences and not is_laid_out
         return self
@@ -207,6 +209,7 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
             self.feature_axes_,
             self._masked_layers,
             ignores_padding=self._ignores_padding,
+            can_drop_padding=self._can_drop_padding,
         )
         with network.evaluating():
             for number, (rows, parts) in enumerate(batches):

@@ -28,6 +28,7 @@ class Survey(NamedTuple):
     masked_layers: list[str]  # The layers that the module hands a padding mask of its own.
     takes_sequences: bool  # Whether samples are token ids, or come with a padding mask.
     ignores_padding: bool  # Whether what a mask hides changes no feature.
+    can_drop_padding: bool  # Whether a shorter sequence gives as many features.
 
 
 class Network:
@@ -75,12 +76,14 @@ class Network:
             is_given_a_mask = masks.mask_among(kwargs, n_samples) is not None
             masked_layers = [] if is_given_a_mask else scout.masked_layers
             parts = self._run(self.feed(inputs), n_samples, axes, masked_layers)
+            pair = self._hidden_and_cut(inputs, axes) if is_given_a_mask else None
             return Survey(
                 sizes=np.array([part.shape[1] for part in parts]),
                 feature_axes=axes,
                 masked_layers=masked_layers,
                 takes_sequences=self.feed.takes_ids or is_given_a_mask or bool(masked_layers),
-                ignores_padding=is_given_a_mask and self._ignores_padding(inputs, axes),
+                ignores_padding=pair is not None and self._are_alike(*pair),
+                can_drop_padding=pair is not None,
             )
 
     def embed(
@@ -91,6 +94,7 @@ class Network:
         masked_layers: Sequence[str],
         *,
         ignores_padding: bool,
+        can_drop_padding: bool,
     ) -> Iterator[tuple[Array, list[Array]]]:
         """Give the positions of some samples at a time, and their features at each tap."""
         order = longest_first(inputs)
@@ -99,7 +103,11 @@ class Network:
             some = self._filled(inputs[positions])
             batch = self.feed(some)
             for rows, kwargs in padding.groups(
-                batch.kwargs, len(some), batch.lengths, ignored=ignores_padding
+                batch.kwargs,
+                len(some),
+                batch.lengths,
+                ignored=ignores_padding,
+                optional=can_drop_padding,
             ):
                 parts = self._run(
                     Batch(batch.args, kwargs), len(rows), feature_axes, masked_layers
@@ -107,25 +115,32 @@ class Network:
                 is_real = rows < len(positions)  # The others only filled the batch.
                 yield positions[rows[is_real]], [part[is_real] for part in parts]
 
-    def _ignores_padding(self, inputs: Inputs, axes: Array) -> bool:
-        """Try whether hiding the last tokens behind the mask is the same as cutting them off.
+    def _hidden_and_cut(self, inputs: Inputs, axes: Array) -> tuple[Array, Array] | None:
+        """Give the features with the last tokens hidden behind the mask, and with them cut off.
 
-        Only then may padding be added or removed. A module may well take a mask and still
-        convolve over padding, and a pooling function may never look at the mask.
+        Give None if the module, or the number of features, needs the length that it has.
         """
         n_samples = len(inputs)
         # A graph may take some lengths and not others, which one trial cannot show.
         if any(map(graphs.operators, self.module.modules())):
-            return False
+            return None
         if (pair := padding.hidden_and_cut(self.feed(inputs).kwargs, n_samples)) is None:
-            return False
+            return None
         try:
             hidden, cut = (
                 np.hstack(self._run(Batch((), kwargs), n_samples, axes, ())) for kwargs in pair
             )
-        except (RuntimeError, ValueError, IndexError, AssertionError):  # It needs its length.
-            return False
-        if hidden.shape != cut.shape or not np.isfinite([hidden, cut]).all():
+        except (RuntimeError, ValueError, IndexError, AssertionError):
+            return None
+        return (hidden, cut) if hidden.shape == cut.shape else None
+
+    def _are_alike(self, hidden: Array, cut: Array) -> bool:
+        """Tell whether hiding tokens is the same as cutting them off.
+
+        Only then may padding on the right be added or removed. A module may well take a mask
+        and still convolve over padding, and a pooling function may never look at the mask.
+        """
+        if not np.isfinite([hidden, cut]).all():
             return False
         # Rounding is far below this share, and the effect of most of the tokens far above. The
         # medians are compared too, since a language model has a few huge features.

@@ -1,9 +1,10 @@
 """Running sequences with little padding, by grouping those of about one length.
 
-Only padding at the end is removed, since many modules number their tokens from the start.
+Many modules number their tokens from the start, padding included. So padding on the left, which
+depends on the other texts of a batch, is removed wherever the module can do without it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -49,18 +50,24 @@ def padded(fields: Mapping[str, Any]) -> tuple[Arguments, Array | None]:
 
 
 def groups(
-    kwargs: Arguments, n_samples: int, lengths: Array | None, *, ignored: bool
+    kwargs: Arguments, n_samples: int, lengths: Array | None, *, ignored: bool, optional: bool
 ) -> Iterator[tuple[Array, Arguments]]:
     """Split a batch. Give the rows of each group, and their arguments with less padding.
 
-    Unless padding is ``ignored`` by the module, it gets just what it came with: the batch
-    stays whole, or if it came with ``lengths`` of its own, each group has a single length.
+    Padding on the left goes if it is ``optional``: the module gives as many features without.
+    Unless that on the right is ``ignored``, each sample keeps just what it came with. Then the
+    batch stays whole, or if its samples differ in length, each group has a single length.
     """
-    mask = _mask_over_all(kwargs, n_samples) if ignored else None
-    if mask is not None:
+    mask = _mask_over_all(kwargs, n_samples) if ignored or optional else None
+    if mask is not None and ((starts := mask.byte().argmax(dim=1)).any() or ignored):
         width = mask.shape[1]
-        ends = (mask * torch.arange(1, width + 1, device=mask.device)).amax(dim=1).cpu().numpy()
-        allowed = _PADDING_ON_A_CPU if mask.is_cpu else _PADDING_ON_A_GPU
+        kwargs = _rotated(kwargs, starts, width)
+        if ignored:
+            stops = (mask * torch.arange(1, width + 1, device=mask.device)).amax(dim=1)
+            allowed = _PADDING_ON_A_CPU if mask.is_cpu else _PADDING_ON_A_GPU
+        else:
+            stops, allowed = torch.full_like(starts, width), 0
+        ends = (stops - starts).cpu().numpy()
     elif lengths is not None and len(lengths) == n_samples:
         width, ends, allowed = int(lengths.max()), lengths, 0
     else:
@@ -77,8 +84,13 @@ def groups(
 def hidden_and_cut(kwargs: Arguments, n_samples: int) -> tuple[Arguments, Arguments] | None:
     """Give a batch with all but its first few places masked, and the same with only those."""
     mask = _mask_over_all(kwargs, n_samples)
-    if mask is None or (width := mask.shape[1]) < 2:
+    if mask is None or not (width := mask.shape[1]):
         return None
+    if width == 1:  # Make a place to hide.
+        width, kwargs = (
+            2,
+            _each_tensor(kwargs, lambda x: torch.cat([x, x.new_zeros(x.shape)], 1)),
+        )
     kept = min(width // 2, _PLACES_IN_A_TRIAL)
     is_real = (torch.arange(width, device=mask.device) < kept).repeat(n_samples, 1)
     names = masks.MARKS_TOKENS + masks.MARKS_PADDING
@@ -103,12 +115,23 @@ def _mask_over_all(kwargs: Arguments, n_samples: int) -> Tensor | None:
     return mask
 
 
+def _rotated(kwargs: Arguments, starts: Tensor, width: int) -> Arguments:
+    """Move each sample's tokens before ``starts`` to its end. All tensors must be by token."""
+    samples = torch.arange(len(starts), device=starts.device)[:, None]
+    places = (starts[:, None] + torch.arange(width, device=starts.device)) % width
+    return _each_tensor(kwargs, lambda value: value[samples, places])
+
+
 def _cut(kwargs: Arguments, shape: tuple[int, int], rows: Array, length: int) -> Arguments:
     """Keep some rows of a batch of (samples, tokens) ``shape``, and their first tokens."""
 
-    def cut(value: Any) -> Any:
-        if not isinstance(value, Tensor) or value.shape[:1] != shape[:1]:
+    def cut(value: Tensor) -> Tensor:
+        if value.shape[:1] != shape[:1]:
             return value
         return value[rows, :length] if value.shape[:2] == shape else value[rows]
 
-    return {name: cut(value) for name, value in kwargs.items()}
+    return _each_tensor(kwargs, cut)
+
+
+def _each_tensor(kwargs: Arguments, change: Callable[[Tensor], Tensor]) -> Arguments:
+    return {name: change(x) if isinstance(x, Tensor) else x for name, x in kwargs.items()}
