@@ -9,7 +9,7 @@ from pathlib import Path
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 
 for requirement in chain(project["dependencies"], *project["optional-dependencies"].values()):
-    if match := re.fullmatch(r"([\w.-]+)(?:\[.*\])?>=([\d.]+)", requirement):
+    if match := re.fullmatch(r"([\w.-]+)(?:\[.*\])?>=([\d.]+)(?:,<[\d.]+)?", requirement):
         print("==".join(match.groups()))
     elif not requirement.startswith(f"{project['name']}["):
         sys.exit(f"pyproject.toml: {requirement!r} must have the form 'name>=version'.")

@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,11 @@ from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    if sys.platform == "darwin":  # On an M4, Accelerate sets floating-point flags for nothing.
+        config.addinivalue_line("filterwarnings", "ignore:.* encountered in matmul")
 
 
 def pytest_generate_tests(metafunc):

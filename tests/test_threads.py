@@ -99,6 +99,17 @@ def test_default_follows_the_limit_on_blas():
         assert (count_threads(None), count_threads(3)) == (1, 3)
 
 
+@pytest.mark.parametrize(
+    ("veclib", "omp", "expected"), [("2", "", 2), ("", "3", 3), ("0", "many", 8), ("99", "", 8)]
+)
+def test_a_blas_that_cannot_be_seen_is_limited_by_variables(veclib, omp, expected, monkeypatch):
+    monkeypatch.setattr(threads, "_libraries", list)  # As with Accelerate.
+    monkeypatch.setattr(threads, "_n_cpus", lambda: 8)
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", veclib)
+    monkeypatch.setenv("OMP_NUM_THREADS", omp)
+    assert count_threads(None) == expected
+
+
 def test_negative_counts_follow_joblib():
     assert [count_threads(n) for n in (-1, -2, -9999)] == [cpu_count(), cpu_count() - 1 or 1, 1]
 
@@ -146,11 +157,12 @@ def test_a_call_may_outlast_the_thread_that_holds_the_users_limit(callers, blas)
 
 @pytest.mark.parametrize("limit", [1, 3])
 def test_a_call_may_outlast_the_users_limit(limit, callers, blas):
-    before = blas()
-    with threadpool_limits(limit):
-        callers[0].enter()
-    callers[0].leave()
-    assert blas() == before
+    with threadpool_limits(2):
+        before = blas()
+        with threadpool_limits(limit):
+            callers[0].enter()
+        callers[0].leave()
+        assert blas() == before
 
 
 def test_the_users_limits_work_afterwards_in_any_thread(callers):
@@ -189,7 +201,9 @@ def test_workers_are_limited_until_they_end(n_threads, fails, blas):
     assert (seen, blas()) == ({1}, before)
 
 
-def test_ctrl_c_at_any_moment_restores_blas(blas):
+def test_ctrl_c_at_any_moment_restores_blas_and_frees_the_lock(blas, monkeypatch):
+    monkeypatch.setattr(threads, "_lock", threading.RLock())  # No other test can hang on it.
+
     def is_interrupted(moment):
         moments = itertools.count()
 
@@ -202,7 +216,7 @@ def test_ctrl_c_at_any_moment_restores_blas(blas):
 
         try:
             sys.setprofile(interrupt)
-            map_in_threads(print, [], 1)
+            map_in_threads(print, [], count_threads(None))
         except KeyboardInterrupt:
             return True
         finally:
@@ -212,6 +226,7 @@ def test_ctrl_c_at_any_moment_restores_blas(blas):
     before = blas()
     for moment in itertools.takewhile(is_interrupted, itertools.count()):
         assert blas() == before, moment
+        assert not threads._lock._is_owned(), moment
     assert moment > 10
 
 

@@ -6,6 +6,7 @@ routines are private, so LLVM also drops the many arguments that they do not use
 """
 
 import gc
+import os
 import sys
 from functools import cache
 from typing import Any
@@ -13,6 +14,15 @@ from typing import Any
 from llvmlite.binding import Linkage
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+
+# A fork waits for a compile in another thread, whose lock the child could never take.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 class _RoutineLibrary(JITCodeLibrary):

@@ -1,6 +1,9 @@
 """LAPACK and BLAS in place, for kernels. Numba's own allocate, and compile slowly.
 
 Matrices are float64 and C-contiguous, so Fortran sees their transposes.
+
+SciPy may be built with integers of 32 bits or of 64. Ours have 64 and are never negative, so
+on a little-endian processor, as all of Numba's are, either build reads and writes them rightly.
 """
 
 from typing import Any
@@ -24,9 +27,9 @@ def cholesky(_: Any, matrix: Any, size: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (data, _, width), size = _unpack(context, builder, matrix, arguments[0]), arguments[1]
-        info = cgutils.alloca_once(builder, cgutils.int32_t)
+        info = cgutils.alloca_once_value(builder, size.type(0))
         _call(builder, "dpotrf", "U", size, data, width, info)
-        failed = builder.sext(builder.load(info), size.type)  # Counted from 1, or else 0.
+        failed = builder.load(info)  # Counted from 1, or else 0.
         has_failed = cgutils.is_not_null(builder, failed)
         return builder.select(has_failed, builder.sub(failed, size.type(1)), size)
 
@@ -66,9 +69,7 @@ def _call(builder: Any, name: str, *arguments: Any) -> None:
             value = cgutils.int8_t(ord(value))
         elif isinstance(value, float):
             value = ir.DoubleType()(value)
-        elif isinstance(value.type, ir.IntType):
-            value = builder.trunc(value, cgutils.int32_t)
-        else:
+        elif isinstance(value.type, ir.PointerType):
             return value
         return cgutils.alloca_once_value(builder, value)
 

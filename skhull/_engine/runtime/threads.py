@@ -9,9 +9,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, wraps
 from threading import RLock, Thread, get_ident
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that limits reach it.
 from joblib import cpu_count
@@ -19,6 +19,7 @@ from threadpoolctl import LibController, ThreadpoolController
 
 from .interrupts import check_interrupt, new_flag, watch
 
+Arguments = ParamSpec("Arguments")
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
@@ -29,11 +30,27 @@ _calls: dict[object, int] = {}  # The thread of each call that needs the limit.
 _found: dict[tuple[LibController, int], int] = {}  # The counts to put back, and their scopes.
 
 
+def _locked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Hold the lock during a call. From Python 3.14, Ctrl-C can skip the end of a ``with``."""
+
+    @wraps(function)
+    def locked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        try:
+            _lock.acquire()
+            return function(*args, **kwargs)
+        finally:
+            try:  # noqa: SIM105  Ctrl-C could come within a call to `suppress`.
+                _lock.release()
+            except RuntimeError:  # It came before the lock was ours.
+                pass
+
+    return locked
+
+
 def count_threads(n_jobs: int | None) -> int:
     """Follow ``n_jobs`` if it is given, and otherwise the user's limit on BLAS."""
     if n_jobs is None:
-        with _lock:
-            return min([_n_cpus(), *map(_users_count, _libraries())])
+        return min([_n_cpus(), *_users_limits()])
     if n_jobs == 0:
         raise ValueError("n_jobs must not be 0.")
     # Not joblib's `effective_n_jobs`: it counts processes, and a daemon may start none.
@@ -82,27 +99,36 @@ def map_in_threads(
             executor.shutdown(cancel_futures=True)
 
 
+@_locked
+def _users_limits() -> list[int]:
+    if libraries := _libraries():
+        return list(map(_users_count, libraries))
+    # threadpoolctl cannot see Apple's Accelerate. joblib's workers limit it by these.
+    values = [os.environ.get(x, "") for x in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")]
+    return [int(value) for value in values if value.isdecimal() and int(value)]
+
+
+@_locked
 def _enter(call: object) -> None:
-    with _lock:
-        _calls[call] = get_ident()
-        # Read all before setting any, as two libraries may share a count.
-        for library, count in {library: _count(library) for library in _libraries()}.items():
-            if count > 1:
-                scope = _PROCESS if _is_process_wide(library) else get_ident()
-                _found.setdefault((library, scope), count)
-                _set_count(library, 1)
+    _calls[call] = get_ident()
+    # Read all before setting any, as two libraries may share a count.
+    for library, count in {library: _count(library) for library in _libraries()}.items():
+        if count > 1:
+            scope = _PROCESS if _is_process_wide(library) else get_ident()
+            _found.setdefault((library, scope), count)
+            _set_count(library, 1)
 
 
+@_locked
 def _leave(call: object) -> None:
     """Restore the scopes that no other call is in. This can safely be repeated."""
-    with _lock:
-        _calls.pop(call, None)
-        is_idle = {_PROCESS: not _calls, get_ident(): get_ident() not in _calls.values()}
-        for (library, scope), count in list(_found.items()):
-            if is_idle.get(scope):
-                if _count(library) == 1:  # Any other count is a later wish of the user's.
-                    _set_count(library, count)
-                del _found[library, scope]
+    _calls.pop(call, None)
+    is_idle = {_PROCESS: not _calls, get_ident(): get_ident() not in _calls.values()}
+    for (library, scope), count in list(_found.items()):
+        if is_idle.get(scope):
+            if _count(library) == 1:  # Any other count is a later wish of the user's.
+                _set_count(library, count)
+            del _found[library, scope]
 
 
 def _forget_other_threads() -> None:
