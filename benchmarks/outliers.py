@@ -6,7 +6,6 @@ times all 60,000 images, which takes LOF longest.
 """
 
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from time import perf_counter
@@ -25,7 +24,12 @@ from .datasets import Split, load
 from .timing import print_table
 
 N_IMAGES, N_TEST_IMAGES = 10_000, 2000
-FILES = {"MNIST": "mnist", "ResNet features": "cifar10_resnet64", "Sentences": "wordnet_minilm"}
+FILES = {
+    "MNIST": "mnist",
+    "ResNet features": "cifar10_resnet64",
+    "Sentences": "wordnet_minilm",
+    "Banking77": "banking77",
+}
 SMALL_TABLES = {
     "Wine": datasets.load_wine,
     "Iris": datasets.load_iris,
@@ -81,8 +85,8 @@ def neighbors(X, y, Q, k):
     return NearestNeighbors(n_neighbors=k).fit(X).kneighbors(Q)[0][:, -1]
 
 
-def deep_neighbors(X, y, Q):
-    return neighbors(normalize(X), y, normalize(Q), k=min(50, len(X)))
+def cosine_neighbors(X, y, Q, k):
+    return neighbors(normalize(X), y, normalize(Q), k=min(k, len(X)))
 
 
 def mahalanobis(X, y, Q):
@@ -97,8 +101,9 @@ def mahalanobis(X, y, Q):
 METHODS: dict[str, Callable] = {
     "Hull": hull,
     "1-NN": partial(neighbors, k=1),
+    "Cosine 1-NN": partial(cosine_neighbors, k=1),
     "LOF": lambda X, y, Q: -LocalOutlierFactor(novelty=True).fit(X).score_samples(Q),
-    "Deep kNN": deep_neighbors,
+    "Deep kNN": partial(cosine_neighbors, k=50),
     "Mahalanobis": lambda X, y, Q: mahalanobis(X, 0 * y, Q),
     "Hull per class": partial(hull, per_class=True),
     "Mahalanobis per class": mahalanobis,
@@ -122,12 +127,13 @@ def halves(X: np.ndarray, y: np.ndarray, seed: int) -> Split:
 
 
 def novelty_tasks() -> Iterator[tuple[str, Iterator[Task]]]:
-    """Hold out every class once: in five pairs if there are ten, and else one at a time."""
+    """Hold out every class once: in five parts if there are ten or more, and else one at a time."""
     pairs = np.random.default_rng(0).permutation(10).reshape(5, 2)
     for name, file in FILES.items():
         X, y, Q, z = load(file, flat=True)
         split = Split(X[:N_IMAGES], y[:N_IMAGES], Q[:N_TEST_IMAGES], z[:N_TEST_IMAGES])
-        yield name, (hold_out(split, pair) for pair in pairs)
+        parts = np.array_split(np.random.default_rng(0).permutation(np.unique(y)), 5)
+        yield name, (hold_out(split, part) for part in parts)
     X, y = datasets.load_digits(return_X_y=True)
     yield "Digits", (hold_out(halves(X, y, seed), pair) for seed, pair in enumerate(pairs))
     for name, loader in SMALL_TABLES.items():
@@ -164,7 +170,6 @@ def full_mnist() -> None:
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "For .* the nearest other row")  # Groups are withheld.
     parts = {part.__name__: part for part in (alarms, novelty, full_mnist)}
     for part in sys.argv[1:] or ["alarms", "novelty"]:
         parts[part]()

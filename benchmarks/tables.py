@@ -1,7 +1,7 @@
 """``HullOutlierDetector`` on raw tables, with default settings.
 
-Run as ``python -m benchmarks.tables [faults] [alarms] [drift] [blame]``; by default all four.
-``speed`` times it against LOF, and needs a quiet machine.
+Run as ``python -m benchmarks.tables [faults] [blame] [alarms] [later] [widths] [anomalies]``; by
+default all six. ``speed`` times it against LOF, and needs a quiet machine.
 """
 
 import sys
@@ -14,9 +14,11 @@ import pandas as pd
 from scipy.signal import lfilter
 from sklearn import datasets
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import IsolationForest
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupShuffleSplit
-from sklearn.neighbors import LocalOutlierFactor
+from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -81,19 +83,36 @@ def encoder(train: pd.DataFrame):
     )
 
 
+def hull(train: pd.DataFrame, **options):
+    detector = HullOutlierDetector(**options).fit(train)
+    return lambda rows: detector.predict(rows) == -1
+
+
 def lof(train: pd.DataFrame):
-    """Give a function that flags rows as LOF does at 5%, on the imputed and encoded table."""
+    """Flag as LOF does at 5% on the encoded table, and also by three rules.
+
+    The rules are a value out of range, a new level, and a newly missing value.
+    """
+    numbers, is_complete = train.select_dtypes("number"), train.notna().all()
     model = LocalOutlierFactor(novelty=True, contamination=0.05)
-    return make_pipeline(encoder(train), model).fit(train).predict
+    predict = make_pipeline(encoder(train), model).fit(train).predict
+
+    def flags(rows: pd.DataFrame) -> np.ndarray:
+        values, texts = rows[numbers.columns], train.columns.difference(numbers.columns)
+        failed = [values < numbers.min(), values > numbers.max(), rows.isna() & is_complete]
+        failed += [~rows[name].isin(train[name]) & rows[name].notna() for name in texts]
+        return pd.concat(failed, axis=1).any(axis=1).to_numpy() | (predict(rows) == -1)
+
+    return flags
 
 
-def caught(table: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Give for clean rows and each kind of fault the share flagged by us, and by LOF."""
+def caught(table: pd.DataFrame, *methods) -> dict[str, np.ndarray]:
+    """Give for clean rows and each kind of fault the share that each method flags."""
     shares = defaultdict(list)
     for seed, (train, clean) in enumerate(splits(table, N_SPLITS)):
-        methods = HullOutlierDetector().fit(train).predict, lof(train)
+        fitted = [method(train) for method in methods]
         for kind, (rows, _) in ({"clean": (clean, None)} | faulty(train, clean, seed)).items():
-            shares[kind].append([np.mean(predict(rows) == -1) for predict in methods])
+            shares[kind].append([np.mean(flags(rows)) for flags in fitted])
     means = {kind: np.mean(each, axis=0) for kind, each in shares.items()}
     return means | {
         "all faults": np.mean([x for k, x in means.items() if k != "clean"], axis=0)
@@ -101,13 +120,13 @@ def caught(table: pd.DataFrame) -> dict[str, np.ndarray]:
 
 
 def faults() -> None:
-    results = {name: caught(table) for name, table in real_tables()}
+    results = {name: caught(table, hull, lof) for name, table in real_tables()}
     kinds = ["clean", "all faults", "broken relation", "shuffled row"]
 
     def both(shares: np.ndarray | None) -> str | None:
         return None if shares is None else "{:.1%} / {:.1%}".format(*shares)
 
-    print("Share of rows flagged at a nominal 5%: hull / LOF\n")
+    print("Share of rows flagged at a nominal 5%: hull / LOF with rules\n")
     rows = ([name, *(both(each.get(kind)) for kind in kinds)] for name, each in results.items())
     print_table(["Table", *kinds], rows)
     by_kind = defaultdict(lambda: ([], []))
@@ -119,10 +138,118 @@ def faults() -> None:
     print_table(["Mean", "The files", "scikit-learn's"], rows)
 
 
-def alarm_rate(pairs, groups=None) -> list[str]:
-    rates = [
-        np.mean(HullOutlierDetector().fit(X, groups=groups).predict(Q) == -1) for X, Q in pairs
-    ]
+def series(n: int, seed: int, d: int = 10) -> np.ndarray:
+    """Give columns with an autocorrelation of 0.95, after they have settled."""
+    noise = np.random.default_rng(seed).normal(size=(n + 100, d))
+    return lfilter([1], [1, -0.95], noise, axis=0)[100:]
+
+
+def ordered_tables() -> Iterator[tuple[str, pd.DataFrame]]:
+    for name in ("bike", "hotel"):
+        if path := find(f"{name}.csv"):
+            yield name.title(), pd.read_csv(path)
+    yield "Series", pd.DataFrame(series(4000, 0)).add_prefix("x")
+
+
+def later_rows(table: pd.DataFrame, share: float) -> tuple[float, float]:
+    """Fit on the first rows. Give the share of the later ones flagged, and with gross faults."""
+    train, rest = table[: int(share * len(table))], table[int(share * len(table)) :]
+    detector, rest = (
+        HullOutlierDetector().fit(train),
+        rest.sample(min(len(rest), 2000), random_state=0),
+    )
+    scored = table.columns[np.isin(detector.column_kinds_, ["number", "category"])]
+    found = faulty(train[scored], rest[scored][::8])
+    gross = ("just out of range", "sentinel", "unseen level", "newly missing")
+    batches = [rest[::8].drop(columns=scored).join(found[k][0]) for k in gross if k in found]
+    return np.mean(detector.predict(rest) == -1), np.mean(
+        detector.predict(pd.concat(batches)) == -1
+    )
+
+
+def later() -> None:
+    shares = (0.5, 0.6, 0.7, 0.8, 0.9)
+    rows = (
+        [name, *("{:.1%} / {:.0%}".format(*later_rows(table, share)) for share in shares)]
+        for name, table in ordered_tables()
+    )
+    print("Later rows flagged at a nominal 5%: as they are / with a gross fault\n")
+    print_table(["Fitted on the first", *(f"{share:.0%}" for share in shares)], rows)
+
+
+def widths() -> None:
+    def found(d: int, unit: float) -> str:
+        rates = []
+        for rng in map(np.random.default_rng, range(3)):
+            X = rng.normal(size=(2500, d))
+            X[:, 1], X[:, 2] = X[:, 0] + 0.3 * X[:, 1], unit * X[:, 2]
+            X[2000:, 1] *= -1
+            table = pd.DataFrame(X).add_prefix("x")
+            rates.append(np.mean(hull(table[:2000])(table[2000:])))
+        return f"{np.mean(rates):.0%}"
+
+    sizes = (16, 32, 33, 40, 63, 64, 128)
+    print("Normal columns, of which two agree in training and are opposed in the queries\n")
+    rows = (
+        [name, *(found(d, unit) for d in sizes)]
+        for name, unit in [("One unit", 1), ("Mixed units", 1000)]
+    )
+    print_table(["Columns", *map(str, sizes)], rows)
+
+
+def anomaly_tables() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    with np.load(find("adbench.npz")) as file:
+        for name in sorted(each[:-2] for each in file.files if each.endswith("_X")):
+            yield file[f"{name}_X"].astype(np.float64), file[f"{name}_y"]
+
+
+def auroc_of_new_rows(score, X: np.ndarray, y: np.ndarray) -> float:
+    """Fit on the first half of the normal rows, and score all others."""
+    is_known = (y == 0) & (np.cumsum(y == 0) <= np.sum(y == 0) // 2)
+    return roc_auc_score(y[~is_known], score(X[is_known], X[~is_known]))
+
+
+def auroc_within(score, X: np.ndarray, y: np.ndarray) -> float:
+    return roc_auc_score(y[:3000], score(X[:3000], None))
+
+
+def hull_score(X: np.ndarray, Q: np.ndarray | None, **options) -> np.ndarray:
+    detector = HullOutlierDetector(**options).fit(X)
+    return -detector.p_values() if Q is None else -detector.score_samples(Q)
+
+
+def anomalies() -> None:
+    def neighbors(k: int):
+        def score(X, Q):
+            scale = StandardScaler().fit(X).transform
+            search = NearestNeighbors(n_neighbors=min(k, len(X) - 1)).fit(scale(X))
+            return search.kneighbors(None if Q is None else scale(Q))[0][:, -1]
+
+        return score
+
+    def forest(X, Q):
+        return -IsolationForest(random_state=0).fit(X).score_samples(X if Q is None else Q)
+
+    methods = {
+        "Hull": hull_score,
+        "1-NN": neighbors(1),
+        "50-NN": neighbors(50),
+        "IsolationForest": forest,
+    }
+    tables, rows = list(anomaly_tables()), []
+    for name, auroc in [("New rows", auroc_of_new_rows), ("Within one set", auroc_within)]:
+        rows.append(
+            [
+                name,
+                *(f"{np.mean([auroc(f, *x) for x in tables]):.4f}" for f in methods.values()),
+            ]
+        )
+    print(f"Mean AUROC on {len(tables)} tables of ADBench\n")
+    print_table(["", *methods], rows)
+
+
+def alarm_rate(pairs) -> list[str]:
+    rates = [np.mean(HullOutlierDetector().fit(X).predict(Q) == -1) for X, Q in pairs]
     return [str(len(rates)), *(f"{x:.1%}" for x in (np.mean(rates), min(rates), max(rates)))]
 
 
@@ -138,9 +265,10 @@ def alarms() -> None:
     def counts(n, seed):
         return np.random.default_rng(seed).poisson([0.5, 1, 2, 3], (n, 4))
 
-    def series(n, seed):
-        """Give columns with an autocorrelation of 0.95, after they have settled."""
-        return lfilter([1], [1, -0.95], normal(10)(n + 100, seed), axis=0)[100:]
+    def with_near_copies(X, share):
+        rng = np.random.default_rng(0)
+        some = X[: int(share * len(X))]
+        return rng.permutation(np.vstack([X, some + 1e-6 * rng.normal(size=some.shape)]))
 
     tables = dict(real_tables())
     cases = {name: splits(table, 10) for name, table in tables.items()}
@@ -157,30 +285,13 @@ def alarms() -> None:
         ),
         "Counts, 5,000 x 4": drawn(counts, 5000, 10),
     }
-    cases["Series, 2,000 x 10"] = drawn(series, 2000, 10)
+    for share in (1, 0.1):
+        pairs = [(with_near_copies(X, share), Q) for X, Q in drawn(normal(8), 1000, 10)]
+        cases[f"Normal, 1,000 x 8, {share:.0%} with a near copy"] = pairs
+    cases |= {f"Series, {n:,} x 10": drawn(series, n, 10) for n in (500, 2000)}
     rows = [[name, *alarm_rate(pairs)] for name, pairs in cases.items()]
-    stretches = np.arange(2000) // 100
-    rows.append(["The same, with groups", *alarm_rate(drawn(series, 2000, 10), stretches)])
     print("False alarms on fresh rows at a nominal 5%\n")
     print_table(["Table", "Splits", "Mean", "Least", "Greatest"], rows)
-
-
-def drift() -> None:
-    def found(shift: float, n_fits: int) -> str:
-        p_values = []
-        for fit in range(n_fits):
-            detector = HullOutlierDetector().fit(mixed_table(1000, fit, 8, 2))
-            for k in range(5):
-                batch = mixed_table(500, 1000 + 5 * fit + k, 8, 2)
-                column = f"x{(5 * fit + k) % 8}"
-                batch[column] += shift * batch[column].std()
-                p_values.append(detector.audit(batch).drift_p_value)
-        return f"{np.sum(np.array(p_values) < 0.05)} of {len(p_values)}"
-
-    print("Batches of 500 x 10 with a drift p-value below 0.05; five to a training set\n")
-    print_table(
-        ["No drift", "One column shifted by half a deviation"], [[found(0, 60), found(0.5, 20)]]
-    )
 
 
 def blame() -> None:
@@ -225,6 +336,8 @@ def speed() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)  # LOF warns of duplicates.
-    parts = {part.__name__: part for part in (faults, alarms, drift, blame, speed)}
-    for part in sys.argv[1:] or ["faults", "alarms", "drift", "blame"]:
+    parts = {
+        part.__name__: part for part in (faults, blame, alarms, later, widths, anomalies, speed)
+    }
+    for part in sys.argv[1:] or list(parts)[:-1]:
         parts[part]()

@@ -4,11 +4,9 @@ from ._pipeline import Pipeline
 from .features import TorchEmbedder, WaveletTransformer
 from .hull import (
     ConvexHullProjector,
-    HullAudit,
     HullDistanceClassifier,
     HullGap,
     HullMembership,
-    HullOutlierDetector,
     HullProjection,
     HullSeparation,
     hull_gap,
@@ -31,6 +29,7 @@ from .interpolation import (
     SimplicialClassifier,
     SimplicialRegressor,
 )
+from .outliers import HullAudit, HullOutlierDetector
 
 __version__ = "0.1.0"
 

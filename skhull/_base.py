@@ -17,7 +17,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 # The options that say how to work, not what to answer.
 _RESOURCES = ("max_steps", "device", "n_jobs", "verbose", "batch_size")
 # The layout of a pickle. Raise it, and add a step of migration, whenever that changes.
-_FORMAT = 3
+_FORMAT = 4
 
 
 def atomic_fit(fit: Method) -> Method:
@@ -68,6 +68,9 @@ class Estimator(BaseEstimator):
         if self.__sklearn_is_fitted__():
             self._keep_options()
 
+    def _migrate_from_3(self) -> None:
+        """Add what a pickle of format 3 lacks, or one that has been brought that far."""
+
     def _keep_options(self) -> None:
         options = self.get_params(deep=False).items()
         self._options = SimpleNamespace(
@@ -114,6 +117,8 @@ class Estimator(BaseEstimator):
             )
         if stored_format == 1:
             self._migrate_from_1()
+        if stored_format <= 3:
+            self._migrate_from_3()
         if self.__sklearn_is_fitted__():
             self._freeze()
             self._build()

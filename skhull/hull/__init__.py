@@ -1,20 +1,16 @@
 """Estimators that ask where a sample lies relative to the hull of the training rows."""
 
 from ._classifier import HullDistanceClassifier
-from ._detection.audit import HullAudit
 from ._gap import HullGap, hull_gap
 from ._membership import HullMembership
-from ._outliers import HullOutlierDetector
 from ._projector import ConvexHullProjector
 from ._results import HullProjection, HullSeparation
 
 __all__ = [
     "ConvexHullProjector",
-    "HullAudit",
     "HullDistanceClassifier",
     "HullGap",
     "HullMembership",
-    "HullOutlierDetector",
     "HullProjection",
     "HullSeparation",
     "hull_gap",

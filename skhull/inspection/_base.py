@@ -9,7 +9,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array, Data
-from ..hull import ConvexHullProjector, HullOutlierDetector
+from ..hull import ConvexHullProjector
+from ..outliers import HullOutlierDetector
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._options import check_integer
 from .._typing import Array, Data
-from ..hull import ConvexHullProjector, HullOutlierDetector
+from ..hull import ConvexHullProjector
+from ..outliers import HullOutlierDetector
 from ._base import BaseDisplay, Chain, Measure, number
 from ._images import BAR_WIDTH, ImageFormat, Sheet, is_signed
 from ._samples import as_texts, check_count, labels_of, take, written

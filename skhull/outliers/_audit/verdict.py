@@ -1,0 +1,213 @@
+"""From changes to findings, and from findings to the verdict.
+
+A finding is a change that matters and is significant. It is a warning, unless it shows the
+batch or the model to be broken. The gravest finding is the verdict.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..._typing import Array
+from .events import MATTERS, Change, Tally
+from .model import Model
+from .report import Assessment
+from .wording import Wording, counted, number, share
+
+Verdict = Literal["ok", "warning", "alarm"]
+VERDICTS: tuple[Verdict, ...] = ("ok", "warning", "alarm")
+
+LEVEL = 0.05
+# A model ignores a column that moves its outputs by less than this share of their spread.
+IGNORED = 0.02
+# The rise, in Cohen's h, at which an event shows a batch to be broken, in the order of telling.
+# An unreadable or far value has no innocent cause. The others need a medium effect.
+_BROKEN = {
+    "empty": 0.5,
+    "repeated": 0.5,
+    "unreadable": MATTERS,
+    "far": MATTERS,
+    "stuck": 0.5,
+    "unseen": 0.5,
+    "missing": 0.5,
+}
+_ORDER = ["errors", *_BROKEN, "flagged", "periods", "leaked", "later", "shift"]
+# A bias of this many standard deviations of the target is an alarm, and half of it a warning.
+_BIASED = 0.5
+_MOST_SENTENCES = 6
+
+_SENTENCES = {
+    "empty": "{share} of the rows are empty, where {usual} is usual.",
+    "repeated": "{share} of the rows repeat another row of the batch, where {usual} is usual.",
+    "flagged": "{share} of the rows are flagged as unlike training, where {usual} is usual.",
+    "leaked": "{share} of the rows repeat a training row, where {usual} is usual.",
+    "unreadable": "{name} cannot be read as a {form} in {share} of the rows.",
+    "far": "{name} is far beyond its training values in {share} of the rows, where {usual} is usual.",
+    "stuck": "{name} has one and the same value in every row, which it seldom had in training.",
+    "unseen": "{name} has an unseen level in {share} of the rows, where {usual} is usual.",
+    "missing": "{name} is missing in {share} of the rows, where {usual} is usual.",
+    "shift": "{name} has shifted: it {predicate} in {share} of the rows, where {usual} is usual.",
+}
+
+
+class Finding(NamedTuple):
+    """``effect`` is what it does to a model's outputs, and ``size`` how large a change it is."""
+
+    verdict: Verdict
+    kind: str
+    sentence: str
+    p_value: float
+    column: int | None = None
+    effect: float = np.inf
+    size: float = 0.0
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    findings: list[Finding]
+    p_value: float
+
+
+def decide(findings: list[Finding], p_value: float = 1.0) -> Judgement:
+    """Rank the findings, and let the gravest decide."""
+    ranked = sorted(
+        findings,
+        key=lambda x: (-VERDICTS.index(x.verdict), -x.effect, _ORDER.index(x.kind), -x.size),
+    )
+    p_value = min([p_value, *(finding.p_value for finding in ranked)])
+    return Judgement(ranked[0].verdict if ranked else "ok", ranked, p_value)
+
+
+def sentences(findings: list[Finding], words: Wording) -> list[str]:
+    """Keep the list short: after the gravest findings, columns are only named."""
+    of_columns = [each for each in findings if each.column is not None]
+    n_told = max(_MOST_SENTENCES - len(findings) + len(of_columns), 3)
+    rest = [each.column for each in of_columns[n_told:]] if len(of_columns) > n_told + 1 else []
+    told = [
+        each.sentence for each in findings if each.column is None or each.column not in rest
+    ]
+    return told + [f"Also changed: {words.names(rest, 6)}."] if rest else told
+
+
+class Judge:
+    """Judges the parts of a tally."""
+
+    def __init__(self, found: Assessment, tally: Tally, model: Model | None) -> None:
+        self.found, self.tally, self.model = found, tally, model
+        self.words = Wording(found.fitted.schema, found.batch)
+
+    def of(self, part: int) -> tuple[Judgement, list[Change]]:
+        rows, changes = self.tally.parts[part], self.tally.changes(part)
+        findings = [self._finding(each) for each in changes if each.p_value <= LEVEL]
+        gravest = {each.column: each for each in reversed(decide(findings).findings)}
+        findings = [x for x in findings if x.column is None or x is gravest[x.column]]
+        flagged = next((each for each in changes if each.event.kind == "flagged"), None)
+        if flagged and flagged.share >= 0.5 and flagged.p_value > LEVEL:
+            finding = self._finding(flagged)
+            sentence = (
+                f"{finding.sentence} Among {counted(len(rows), 'row')} that could be chance."
+            )
+            findings.append(finding._replace(verdict="warning", sentence=sentence))
+        if self.model:
+            findings = self._weighed(findings, rows, self.model)
+            findings += [*self._of_errors(rows, self.model), *self._of_time(rows, self.model)]
+        return decide(findings, min((each.p_value for each in changes), default=1.0)), changes
+
+    def _finding(self, change: Change) -> Finding:
+        kind, column, _ = change.event
+        fields = {"share": share(change.share), "usual": share(change.usual)}
+        if column is not None:
+            fields |= {"name": self.words.name(column), "form": self.words.schema.form(column)}
+            if kind == "shift":
+                fields["predicate"] = self.tally.reference.bins[column].predicate(
+                    change.event, self.words
+                )
+        is_broken = change.share > change.usual and change.size >= _BROKEN.get(kind, np.inf)
+        is_alarm = is_broken or (kind == "flagged" and change.share >= 0.5)
+        sentence = _SENTENCES[kind].format(**fields)
+        return Finding(
+            "alarm" if is_alarm else "warning",
+            kind,
+            sentence,
+            change.p_value,
+            column,
+            size=change.size,
+        )
+
+    def _weighed(self, findings: list[Finding], rows: Array, model: Model) -> list[Finding]:
+        """Rank findings by what they do to predictions. What does nothing is only a warning."""
+        weighed, harmless = [], set()
+        for finding in findings:
+            if finding.column is not None:
+                # A shift stays among values that training had, so dependence tells its effect.
+                is_shift = finding.kind == "shift" and not np.isnan(
+                    model.dependence[finding.column]
+                )
+                effect = (
+                    model.dependence[finding.column]
+                    if is_shift
+                    else model.effect(rows, finding.column)
+                )
+                finding = finding._replace(
+                    effect=effect * min(finding.size, 1) if is_shift else effect
+                )
+                if effect < IGNORED:
+                    harmless.add(finding.column)
+                    finding = _as_harmless(finding, "The model ignores this column.")
+            weighed.append(finding)
+        blame = self.found.blame
+        blamed = (set(blame.columns(k)) for k in np.flatnonzero(np.isin(blame.rows, rows)))
+        n_harmless = sum(bool(each) and each <= harmless for each in blamed) if harmless else 0
+        n_flagged = self.tally.flagged[rows].sum()
+        for k, finding in enumerate(weighed):
+            if finding.kind == "flagged":
+                finding = finding._replace(
+                    effect=max(
+                        (x.effect for x in weighed if x.column is not None), default=np.inf
+                    )
+                )
+                if n_harmless > n_flagged / 2 and n_flagged - n_harmless < len(rows) / 2:
+                    finding = _as_harmless(
+                        finding, "Most are for a column that the model ignores."
+                    )
+                weighed[k] = finding
+        return weighed
+
+    def _of_errors(self, rows: Array, model: Model) -> Iterator[Finding]:
+        if (errors := model.errors(rows)) is None:
+            return
+        # These tests take little of the level, since they also need a large effect.
+        if errors.bias >= _BIASED / 2 and (p_value := 10 * errors.bias_p_value) <= LEVEL:
+            sentence = (
+                f"The model is biased: its errors have a systematic part of {number(errors.bias, 2)} "
+                "standard deviations of the target."
+            )
+            yield Finding(
+                "alarm" if errors.bias >= _BIASED else "warning", "errors", sentence, p_value
+            )
+        if (p_value := 10 * errors.ratio_p_value) <= LEVEL:
+            sentence = f"The model is no better than a constant: it errs {number(errors.ratio, 2)} times as much."
+            yield Finding("alarm", "errors", sentence, p_value)
+
+    def _of_time(self, rows: Array, model: Model) -> Iterator[Finding]:
+        """A model that uses a time column extrapolates on all later rows."""
+        checks = self.found.fitted.norms.checks
+        for column in self.words.schema.limits:
+            assert checks
+            is_later = self.found.batch.cells[rows, column] > checks.census.high[column]
+            if model.dependence[column] >= IGNORED and is_later.mean() >= 0.5:
+                sentence = (
+                    f"The model is extrapolating in time: it uses {self.words.name(column)}, which is "
+                    f"beyond its training values in {share(is_later.mean())} of the rows."
+                )
+                p_value = 1 / (
+                    checks.census.n_rows + 1
+                )  # That a random row is the last of all.
+                yield Finding(
+                    "warning", "later", sentence, p_value, None, model.dependence[column]
+                )
+
+
+def _as_harmless(finding: Finding, because: str) -> Finding:
+    return finding._replace(verdict="warning", sentence=f"{finding.sentence} {because}")
