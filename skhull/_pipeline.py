@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ._typing import Data
 from .hull._geometry import as_batch_like
+from .outliers._cross_fit import calibrate_behind
 
 _WITHOUT_QUERIES = """
             Without them, the last step leaves out its training rows in turn. It holds them
@@ -61,7 +62,9 @@ def _all_or_nothing(name: str, result: str) -> Any:
             groups = params.pop("groups")
             params = _addressed(groups, self) | params
         with _restored_on_failure(self):
-            return getattr(super(Pipeline, self), name)(X, y, **params)
+            result = getattr(super(Pipeline, self), name)(X, y, **params)
+            calibrate_behind(self, X, y, params)
+        return result
 
     method.__name__, method.__qualname__ = name, f"Pipeline.{name}"
     method.__doc__ = f"""Run scikit-learn's ``{name}``; a failure changes no step.
@@ -119,9 +122,10 @@ def _restored_on_failure(pipe: "Pipeline") -> Iterator[None]:
 class Pipeline(pipeline.Pipeline):
     """Chain transformers and a final estimator, hull methods included.
 
-    This is :class:`sklearn.pipeline.Pipeline` with four additions. Steps need no names.
+    This is :class:`sklearn.pipeline.Pipeline` with five additions. Steps need no names.
     A fit that fails leaves every step as it was. ``fit(X, groups=groups)`` reaches the steps
-    that take groups. And ``project``, ``contains``, ``separate``, ``depth``, ``clip``,
+    that take groups. A final :class:`HullOutlierDetector` is calibrated on rows from which no
+    step has learnt. And ``project``, ``contains``, ``separate``, ``depth``, ``clip``,
     ``vertices``, ``weights``, ``envelope``, ``p_values``, ``report``, ``calibrate`` and
     ``audit`` reach the last step, if it has them; their results are in the space that the
     last step sees.
@@ -226,7 +230,7 @@ class Pipeline(pipeline.Pipeline):
         return self
 
     @available_if(_last_step_has("audit"))
-    def audit(self, X: Data, y: Data = None, *, model: Any = None) -> Any:
+    def audit(self, X: Data, y: Data = None, *, model: Any = None, by: Any = None) -> Any:
         """Transform a batch, and audit it with the last step.
 
         Parameters
@@ -240,12 +244,18 @@ class Pipeline(pipeline.Pipeline):
         model : estimator, default=None
             A fitted model that takes what the last step sees: the transformed samples.
 
+        by : str or array-like of shape (n_queries,), default=None
+            The periods to judge as well. A name is looked for in ``X``, and then in what the
+            last step sees.
+
         Returns
         -------
         HullAudit
             What the last step's ``audit`` gives.
         """
-        return self[-1].audit(self._for_last_step(X), y, model=model)
+        if isinstance(by, str) and by in getattr(X, "columns", ()):
+            by = X[by]
+        return self[-1].audit(self._for_last_step(X), y, model=model, by=by)
 
     def _for_last_step(self, X: Data) -> Data:
         check_is_fitted(self)

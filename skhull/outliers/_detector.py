@@ -19,10 +19,10 @@ from ..hull._scores import local_problem
 from ..hull._storage import keep_rows
 from . import _stored
 from ._audit.audit import HullAudit, audit
-from ._audit.events import Reference
 from ._audit.model import Model, check_model, read_targets
 from ._audit.periods import find_periods
 from ._audit.reasons import Blame
+from ._audit.reference import Reference
 from ._audit.report import Assessment, WholeHull, with_position
 from ._audit.usual import Usual
 from ._score import calibration
@@ -520,6 +520,7 @@ class HullOutlierDetector(BaseHullEstimator):
 
     def _assess(self, X: Data, batch: Batch | None) -> Assessment:
         evidence, fitted, are_own = self._evidence(batch), self._fitted, batch is None
+        index: Any
         if batch is None:
             batch, index = Batch(fitted.scorer.cells, self._precision), self.row_labels_
             p_values, offset = self._ranked_among(evidence.scores)

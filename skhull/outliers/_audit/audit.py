@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._typing import Array
-from .events import Reference, Tally
 from .exhibits import Exhibits, by_column, gather_exhibits, notes
 from .model import Model
 from .page import render_page
 from .periods import judge_periods
+from .reference import Reference
 from .report import Assessment
+from .tally import Tally
 from .usual import Usual
 from .verdict import Judge, decide, sentences
 

@@ -26,7 +26,7 @@ class Event(NamedTuple):
     @property
     def first_applicable(self) -> int:
         """The first of the bins in which it could have happened."""
-        return NEW if self.kind in ("shift", "far", "unseen") else MISSING
+        return NEW if self.kind in ("shift", "far", "unseen", "stuck") else MISSING
 
 
 class NumberBins:

@@ -8,7 +8,8 @@ from ..._engine import as_dense
 from ..._typing import Array
 from .._score.space import ROUNDING
 from .bins import FIRST, MISSING, LevelBins
-from .events import MOST_COLUMNS, Change
+from .reference import MOST_COLUMNS
+from .tally import Change
 from .verdict import Judge, Judgement
 from .wording import Wording, counted, listed, share
 

@@ -185,7 +185,7 @@ class Model:
         )
         for k, place in enumerate(where.values()):
             sources[k + 1, :, place] = np.roll(np.arange(n), 1)
-        outputs = self._outputs(recombined(probes, np.vstack(sources)))
+        outputs = self._outputs(recombined(probes, sources.reshape(-1, sources.shape[2])))
         self._usual, *others = np.split(outputs, len(sources))
         self.dependence[:] = 0
         self.dependence[list(where)] = [self._relative(self._usual, each) for each in others]

@@ -47,7 +47,7 @@ def judge_periods(judge: Judge, index: "pd.Index") -> tuple["pd.DataFrame", list
 
     parts, flagged = judge.tally.parts[1:], judge.tally.flagged
     judgements = [judge.of(k + 1)[0] for k in range(len(parts))]
-    columns = {
+    columns: dict[str, list[Any]] = {
         "verdict": [each.verdict for each in judgements],
         "rows": list(map(len, parts)),
         "flagged": [flagged[rows].mean() for rows in parts],

@@ -77,7 +77,13 @@ class Blame:
             known = self._faults[row].get(fields[0])
             if known is None or known.strength <= self.bar:
                 self._faults[row][fields[0]] = Fault(*fields)
-        self.causes = list(map(self._causes, range(len(rows)), evidence.worst_numbers[rows]))
+        worst = evidence.worst_numbers[rows]
+        suspects = np.where(worst >= 0, np.r_[fitted.schema.numbers, -1][worst], -1)
+        if len(rows) and not self.are_vectors:
+            rivalled = np.flatnonzero((worst[:, 1] >= 0) & (self.gauged[:, MISFIT] > self.bar))
+            cells = as_dense(self.batch.cells[rivalled])
+            suspects[rivalled] = self._similar.likeliest_first(cells, suspects[rivalled])
+        self.causes = list(map(self._causes, range(len(rows)), suspects))
         self._nearest = np.zeros((len(rows), _MOST_NEAREST), np.intp)
         far = np.flatnonzero([self.are_vectors or not each for each in self.causes])
         for part in blocks(len(far), fitted.scorer.bytes_per_row(batch.cells)):
@@ -92,14 +98,14 @@ class Blame:
             return self._nearest[rows]
         is_blamed = np.zeros((len(rows), self.batch.cells.shape[1]), bool)
         for marks, row in zip(is_blamed, rows.tolist(), strict=True):
-            marks[self.columns(row)] = True
+            marks[self._replaced(row)] = True
         return self._similar.to(as_dense(self.batch.cells[rows]), is_blamed)
 
     def repairs(self, rows: Array) -> dict[int, dict[int, float]]:
         """Give for each column that some rows blame the cells that similar rows have there."""
         places, repairs, scorer = defaultdict(list), {}, self.fitted.scorer
         for k, row in enumerate(rows.tolist()):
-            for column in self.columns(row):
+            for column in self._replaced(row):
                 places[column].append(k)
         all_similar = self.similar_rows(rows)
         for column, some in places.items():
@@ -145,13 +151,19 @@ class Blame:
         repairs = self.repairs(rows).items()
         return {(rows[k], j): cell for j, cells in repairs for k, cell in cells.items()}
 
-    def _causes(self, row: int, worst_numbers: Array) -> list[Cause]:
+    def _replaced(self, row: int) -> list[int]:
+        """Give the columns to repair. Of two that disagree, one is enough."""
+        return [
+            j for x in self.causes[row] for j in (x.columns[:1] if x.is_misfit else x.columns)
+        ]
+
+    def _causes(self, row: int, suspects: Array) -> list[Cause]:
         faults, misfit = self._faults[row], self.gauged[row, MISFIT]
         strong = sorted(
             (x for x in faults.values() if x.strength > self.bar), key=lambda x: -x.strength
         )
         causes = [Cause(() if x.column == WHOLE_ROW else (x.column,), x) for x in strong]
-        worst = tuple(self.fitted.schema.numbers[worst_numbers[worst_numbers >= 0]].tolist())
+        worst = tuple(suspects[suspects >= 0].tolist())
         # A column of a vector means little, unless its misfit stands out.
         least = (
             max(self.bar, 2 * self.gauged[row, DISTANCE], 2) if self.are_vectors else self.bar
@@ -165,7 +177,7 @@ class Blame:
                 if failing[0] in strong
                 else [Cause((failing[0].column,), failing[0]), *causes]
             )
-        return [Cause(worst, is_misfit=True), *causes]
+        return [Cause(worst[:2], is_misfit=True), *causes]
 
     def _trace_distances(self, rows: Array, resources: Resources) -> None:
         """Find the nearest training rows, and blame those rows that have no other cause."""
@@ -226,6 +238,9 @@ class Blame:
         name, schema, cell = words.name(column), words.schema, self.batch.cells[row, column]
         if np.isnan(cell):
             value = quoted(self.batch.unreadable[column][row])
+            checks = self.fitted.norms.checks
+            if checks and checks.census.low[column] > checks.census.high[column]:
+                return f"{name} is {value}; in training it was always missing"
             return f"{name} is {value}, which is not a {schema.form(column)}"
         if column not in schema.levels:
             return words.beyond(column, cell, fault.low, fault.high)

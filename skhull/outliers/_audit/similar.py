@@ -42,6 +42,26 @@ class Similar:
             found[part] = self.rows[np.take_along_axis(nearest, order, axis=1)]
         return found
 
+    def likeliest_first(self, cells: Array, suspects: Array) -> Array:
+        """Sort each row's suspect numbers (m, k) by how near a training row is without them.
+
+        A misfit alone often accuses the wrong column: an odd value draws the nearest point to
+        extreme rows, which differ in other columns too. A suspect of -1 stands for none.
+        """
+        features = np.searchsorted(self.scorer.schema.numbers, suspects)
+        nearest, lengths = np.empty(suspects.shape), np.sum(self._points**2, axis=1)
+        for part in chunks(len(cells), len(self.rows), limit=2**18):
+            points = self._standardised(
+                self.scorer.space.points(self.scorer.schema, cells[part])
+            )
+            squares = lengths - 2 * points @ self._points.T
+            for k, own in enumerate(features[part].T):
+                theirs = self._points.T[own]
+                values = points[np.arange(len(own)), own, None]
+                nearest[part, k] = np.min(squares - (theirs - values) ** 2, axis=1)
+        order = np.argsort(np.where(suspects >= 0, nearest, np.inf), kind="stable")
+        return np.take_along_axis(suspects, order, axis=1)
+
     def partner(self, column: int) -> int | None:
         """Give the other column that says most about this one, if any says enough."""
         is_own = self.sources == column

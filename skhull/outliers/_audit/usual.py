@@ -13,7 +13,7 @@ from ..._typing import Array
 
 _MOST_STRETCHES = 500
 # A stretch has at most this share of the rows, so that there are several to compare.
-_LONGEST_STRETCH = 0.2
+LONGEST_STRETCH = 0.2
 
 
 class Usual:
@@ -42,9 +42,9 @@ class Usual:
     def correlations(self, n_rows: int) -> Array:
         """Give ρ for each event, in stretches of so many training rows."""
         n = self.n_rows
-        if not (self.density and n_rows) or n < 2 / _LONGEST_STRETCH:
+        if not (self.density and n_rows) or n < 2 / LONGEST_STRETCH:
             return np.zeros(len(self.counts))
-        width = int(np.clip(n_rows * self.density, 2, _LONGEST_STRETCH * n))
+        width = int(np.clip(n_rows * self.density, 2, LONGEST_STRETCH * n))
         starts = np.linspace(0, n - width, min(n - width + 1, _MOST_STRETCHES)).astype(np.intp)
         shares = (self._sums[starts + width] - self._sums[starts]) / width
         means = shares.mean(axis=0)
@@ -54,15 +54,17 @@ class Usual:
         return np.clip((ratios * width - 1) / (width - 1), 0, 1)
 
 
-def effect_sizes(shares: Array, usual: Array) -> Array:
+def effect_sizes(shares: Array | float, usual: Array | float) -> Array:
     """Give Cohen's h, by which 50% to 60% is as large a change as 0% to 1%."""
     return 2 * (np.arcsin(np.sqrt(shares)) - np.arcsin(np.sqrt(usual)))
 
 
-def chance_of_as_many(
-    count: float, size: float, usual_count: float, usual_size: float, correlation: float
-) -> float:
-    """Give the chance of ``count`` events or more among ``size`` rows, in an ordinary batch."""
+def chance_of_as_many(counts: Array, correlation: float) -> float:
+    """Give the chance of so many events or more, in an ordinary batch.
+
+    ``counts`` (2, 2) has the number of events and of rows, in the batch and in training.
+    """
+    (count, size), (usual_count, usual_size) = counts
     m = max(round(size), 1)
     k = np.arange(round(count * m / size), m + 1)
     if usual_count >= usual_size:

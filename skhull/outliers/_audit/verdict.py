@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..._typing import Array
-from .events import MATTERS, Change, Tally
 from .model import Model
 from .report import Assessment
+from .tally import MATTERS, Change, Tally
 from .wording import Wording, counted, number, share
 
 Verdict = Literal["ok", "warning", "alarm"]
@@ -87,7 +87,7 @@ def sentences(findings: list[Finding], words: Wording) -> list[str]:
     told = [
         each.sentence for each in findings if each.column is None or each.column not in rest
     ]
-    return told + [f"Also changed: {words.names(rest, 6)}."] if rest else told
+    return [*told, f"Also changed: {words.names(rest, 6)}."] if rest else told
 
 
 class Judge:
@@ -99,12 +99,12 @@ class Judge:
 
     def of(self, part: int) -> tuple[Judgement, list[Change]]:
         rows, changes = self.tally.parts[part], self.tally.changes(part)
-        findings = [self._finding(each) for each in changes if each.p_value <= LEVEL]
+        findings = [self._finding(each, part) for each in changes if each.p_value <= LEVEL]
         gravest = {each.column: each for each in reversed(decide(findings).findings)}
         findings = [x for x in findings if x.column is None or x is gravest[x.column]]
         flagged = next((each for each in changes if each.event.kind == "flagged"), None)
         if flagged and flagged.share >= 0.5 and flagged.p_value > LEVEL:
-            finding = self._finding(flagged)
+            finding = self._finding(flagged, part)
             sentence = (
                 f"{finding.sentence} Among {counted(len(rows), 'row')} that could be chance."
             )
@@ -114,8 +114,17 @@ class Judge:
             findings += [*self._of_errors(rows, self.model), *self._of_time(rows, self.model)]
         return decide(findings, min((each.p_value for each in changes), default=1.0)), changes
 
-    def _finding(self, change: Change) -> Finding:
+    def _finding(self, change: Change, part: int) -> Finding:
         kind, column, _ = change.event
+        has_risen = change.share > change.usual
+        # A column that changed only now and then, such as a weekday, is stuck if it shifted too.
+        if (
+            kind == "shift"
+            and column is not None
+            and change.size >= _BROKEN["stuck"]
+            and self.tally.is_constant(part, column)
+        ):
+            kind, has_risen = "stuck", True
         fields = {"share": share(change.share), "usual": share(change.usual)}
         if column is not None:
             fields |= {"name": self.words.name(column), "form": self.words.schema.form(column)}
@@ -123,7 +132,7 @@ class Judge:
                 fields["predicate"] = self.tally.reference.bins[column].predicate(
                     change.event, self.words
                 )
-        is_broken = change.share > change.usual and change.size >= _BROKEN.get(kind, np.inf)
+        is_broken = has_risen and change.size >= _BROKEN.get(kind, np.inf)
         is_alarm = is_broken or (kind == "flagged" and change.share >= 0.5)
         sentence = _SENTENCES[kind].format(**fields)
         return Finding(
@@ -157,7 +166,9 @@ class Judge:
                     finding = _as_harmless(finding, "The model ignores this column.")
             weighed.append(finding)
         blame = self.found.blame
-        blamed = (set(blame.columns(k)) for k in np.flatnonzero(np.isin(blame.rows, rows)))
+        blamed = (
+            set(blame.columns(k)) for k in np.flatnonzero(np.isin(blame.rows, rows)).tolist()
+        )
         n_harmless = sum(bool(each) and each <= harmless for each in blamed) if harmless else 0
         n_flagged = self.tally.flagged[rows].sum()
         for k, finding in enumerate(weighed):

@@ -57,11 +57,13 @@ class Wording:
         return f"about {self.value(column, cell, digits=12)}"
 
     def beyond(self, column: int, cell: float, low: float, high: float) -> str:
-        """Write a value and the range that it left, to enough digits to tell them apart."""
+        """Write a value and the range that it left, or the hole that it is in, to enough digits to tell them apart."""
         for digits in range(4, 18):
             value, *ends = (self.value(column, each, digits) for each in (cell, low, high))
             if value not in ends:
                 break
+        if low < cell < high:
+            return f"{self.name(column)} is {value}; training had nothing between {' and '.join(ends)}"
         if low >= high:
             always = ends[0] if low == high else "missing"
             return f"{self.name(column)} is {value}; in training it was always {always}"

@@ -19,6 +19,7 @@ from .space import lengths, numbers_of
 from .yardsticks import Yardsticks
 
 N_FOLDS = 20
+_MANY_ROWS = 4000
 # With this many calibration rows beyond the threshold, the rate is good to about a seventh.
 _ROWS_IN_THE_TAIL = 50
 # More rows give smaller p-values, so more are taken while the multiplications stay few.
@@ -42,7 +43,7 @@ class Folds:
         for fold, rows in by_fold(self.of_rows):
             self._moments[fold] = moments(points[self.of_rows[sample] == fold])
             if scorer.space.metric != "euclidean":
-                self._censuses[fold] = Census.of(schema, cells, rows)
+                self._censuses[fold] = Census.of(schema, scorer.space, cells, rows)
         if self._censuses:
             found = lengths(numbers_of(schema, cells[np.sort(sample)]))
             length = float(np.median(found[found > 0])) if found.any() else 0.0
@@ -86,14 +87,16 @@ def left_out_scores(readings: Readings, groups: Array, metric: str) -> Array:
     """Score rows that were left out, each by yardsticks that owe nothing to its fold.
 
     If groups are few, an odd one would then count twice: by raising the yardsticks of new rows,
-    and again by raising the threshold. So they keep the yardsticks of all rows.
+    and again by raising the threshold. So they keep the yardsticks of all rows, as do rows so
+    many that none of them sways those.
     """
     values = readings.distances, readings.misfits, readings.strengths
     scores, n_groups = np.empty(len(groups)), len(np.unique(groups))
-    are_few = n_groups <= N_FOLDS and 2 * n_groups <= len(groups)
-    for _, own in by_fold(groups % (1 if are_few else N_FOLDS)):
+    keeps_all = n_groups <= min(N_FOLDS, len(groups) / 2) or len(groups) > _MANY_ROWS
+    for _, own in by_fold(groups % (1 if keeps_all else N_FOLDS)):
         others = np.setdiff1d(np.arange(len(groups)), own) if len(own) < len(groups) else own
-        yardsticks = Yardsticks.learn(*(x[others] for x in values), metric=metric)
+        distances, misfits, strengths = (x[others] for x in values)
+        yardsticks = Yardsticks.learn(distances, misfits, strengths, metric)
         gauged = yardsticks.gauged(*(x[own] for x in values))
         scores[own] = yardsticks.scores(readings.distances[own], gauged)
     return scores

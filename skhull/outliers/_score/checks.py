@@ -52,30 +52,37 @@ class Census:
     n_missing: Array
     low: Array
     high: Array
+    # For each number that has a hole, the values on either side of that.
+    below: Array
+    above: Array
     level_counts: dict[int, Array]
     # For each category, the rows whose level no other fold has.
     n_unseen: dict[int, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, schema: Schema, cells: Matrix, rows: Array) -> Self:
+    def of(cls, schema: Schema, space: Space, cells: Matrix, rows: Array) -> Self:
         if sparse.issparse(cells):
             n_empty, nothing = np.sum(np.diff(cells.indptr)[rows] == 0), np.empty(0)
-            return cls(len(rows), int(n_empty), nothing, nothing, nothing, {})
+            return cls(len(rows), int(n_empty), nothing, nothing, nothing, nothing, nothing, {})
         parts = chunks(len(rows), cells.shape[1], limit=2**20)
-        return cls.joined([cls._of_dense(schema, cells[rows[part]]) for part in parts])
+        return cls.joined([cls._of_dense(schema, space, cells[rows[part]]) for part in parts])
 
     @classmethod
-    def _of_dense(cls, schema: Schema, cells: Array) -> Self:
+    def _of_dense(cls, schema: Schema, space: Space, cells: Array) -> Self:
         is_missing, counts = np.isnan(cells), {}
         for column, levels in schema.levels.items():
             codes = cells[~is_missing[:, column], column].astype(np.intp)
             counts[column] = np.bincount(codes, minlength=len(levels))
+        holed = np.flatnonzero(~np.isnan(space.holes))
+        values, middles = cells[:, schema.numbers[holed]].astype(np.float64), space.holes[holed]
         return cls(
             len(cells),
             int(np.sum(~numbers_of(schema, cells).any(axis=1))),
             is_missing.sum(axis=0) if is_missing.any() else np.zeros(cells.shape[1], np.intp),
             np.fmin(np.fmin.reduce(cells).astype(np.float64), np.inf),
             np.fmax(np.fmax.reduce(cells).astype(np.float64), -np.inf),
+            np.max(values, axis=0, where=values <= middles, initial=-np.inf),
+            np.min(values, axis=0, where=values > middles, initial=np.inf),
             counts,
         )
 
@@ -90,6 +97,8 @@ class Census:
             np.sum([part.n_missing for part in parts], axis=0),
             np.min([part.low for part in parts], axis=0),
             np.max([part.high for part in parts], axis=0),
+            np.max([part.below for part in parts], axis=0),
+            np.min([part.above for part in parts], axis=0),
             {j: each.sum(axis=0) for j, each in counts.items()},
             {j: int(x[:, np.count_nonzero(x, axis=0) == 1].sum()) for j, x in counts.items()},
         )
@@ -127,7 +136,7 @@ class Checks:
         else:
             found += [*self._of_missing(batch), *self._of_levels(batch), *self._of_times(batch)]
             if self.space.metric == "table":
-                found.append(self._of_ranges(batch))
+                found += self._of_ranges(batch)
         return np.concatenate([np.empty(0, FAULT), *found])
 
     def _of_rows(self, cells: Matrix) -> Iterator[Array]:
@@ -177,22 +186,41 @@ class Checks:
             faults["low"], faults["high"] = self.census.low[column], self.census.high[column]
             yield faults
 
-    def _of_ranges(self, batch: Batch) -> Array:
-        columns, numbers = self.schema.numbers, numbers_of(self.schema, batch.cells)
-        low, high = self.census.low[columns], self.census.high[columns]
+    def _of_ranges(self, batch: Batch) -> Iterator[Array]:
+        """Find the numbers beyond their range, and those in its hole."""
+        census, columns, numbers = (
+            self.census,
+            self.schema.numbers,
+            numbers_of(self.schema, batch.cells),
+        )
+        low, high = census.low[columns], census.high[columns]
         rows, places = np.nonzero((numbers < low) | (numbers > high))
-        values, low, high = numbers[rows, places].astype(np.float64), low[places], high[places]
-        with np.errstate(
-            all="ignore"
-        ):  # Values, and the ends of an empty column, may be infinite.
-            excess = np.fmax(low - values, values - high)
+        yield self._beyond(batch, rows, places, low[places], high[places])
+        holed = np.flatnonzero(~np.isnan(self.space.holes))
+        below, above = (
+            np.maximum(census.below, low[holed]),
+            np.minimum(census.above, high[holed]),
+        )
+        rows, k = np.nonzero((numbers[:, holed] > below) & (numbers[:, holed] < above))
+        yield self._beyond(batch, rows, holed[k], below[k], above[k])
+
+    def _beyond(
+        self, batch: Batch, rows: Array, places: Array, low: Array, high: Array
+    ) -> Array:
+        """Give the faults of numbers whose nearest training value is one of two ends."""
+        columns = self.schema.numbers[places]
+        values, spreads = (
+            batch.cells[rows, columns].astype(np.float64),
+            self.space.spreads[places],
+        )
+        with np.errstate(all="ignore"):  # A value or an end may be infinite.
+            excess = np.fmin(np.abs(values - low), np.abs(values - high))
             # In a constant column, the value's own deviation would set the spread.
-            spreads = self.space.spreads[places]
             spreads = np.where((spreads > 0) & (low < high), spreads, excess / NORMAL_DEVIATION)
             strengths = np.fmin(np.sqrt(excess / spreads / self.margins["spreads"]), _STRONGEST)
-        precision = np.broadcast_to(batch.precision, batch.cells.shape[1])[columns[places]]
+        precision = np.broadcast_to(batch.precision, batch.cells.shape[1])[columns]
         is_real = excess >= np.maximum(ROUNDING, 2 * precision) * np.abs(values)
-        return _faults(rows, columns[places], Check.RANGE, strengths, low, high)[is_real]
+        return _faults(rows, columns, Check.RANGE, strengths, low, high)[is_real]
 
     def _events(self, rows: Array, columns: Any, check: int, counts: Any) -> Array:
         """Give faults of a kind that ``counts`` training rows showed."""

@@ -18,7 +18,7 @@ NORMAL_DEVIATION = 0.6745
 ROUNDING = 2.0**-22
 FEWEST_VECTOR_COLUMNS = 64
 # Values are squeezed logarithmically beyond about this many spreads from the median.
-_TAIL = 2.0
+_TAIL = 3.0
 # The commonest levels of a column get an indicator each.
 _MOST_LEVELS = 32
 _LEARNING_ROWS, _LEARNING_CELLS = 4096, 2**21
@@ -66,6 +66,17 @@ def _low_medians(values: Array) -> Array:
     )
 
 
+def _holes(numbers: Array) -> Array:
+    """Find holes as between a sentinel and the true values, whose own range they hide."""
+    values = np.sort(np.where(np.isfinite(numbers), numbers, np.nan).astype(np.float64), axis=0)
+    steps = np.nan_to_num(np.diff(values, axis=0, append=np.nan))
+    widest, columns = steps.argmax(axis=0), np.arange(values.shape[1])
+    widths = steps[widest, columns]
+    return np.where(
+        2 * widths > steps.sum(axis=0), values[widest, columns] + widths / 2, np.nan
+    )
+
+
 def _nothing() -> Array:
     return np.empty(0, np.intp)
 
@@ -81,6 +92,8 @@ class Space:
     level_columns: Array = field(default_factory=_nothing)
     level_codes: Array = field(default_factory=_nothing)
     missing_columns: Array = field(default_factory=_nothing)
+    # For each number, the middle of a hole that takes most of its range; NaN if it has none.
+    holes: Array = field(default_factory=_nothing)
 
     @classmethod
     def learn(cls, metric: str, schema: Schema, sample: Matrix) -> Self:
@@ -97,8 +110,11 @@ class Space:
         if not (len(schema.numbers) or codes):  # A point needs a feature, even a constant one.
             missing = schema.scored
         levels = np.array([columns, codes], np.intp)
-        medians, spreads = medians_and_spreads(sample[:, schema.numbers])
-        return cls(metric, medians, spreads, _TAIL, levels[0], levels[1], missing)
+        numbers = sample[:, schema.numbers]
+        medians, spreads = medians_and_spreads(numbers)
+        return cls(
+            metric, medians, spreads, _TAIL, levels[0], levels[1], missing, _holes(numbers)
+        )
 
     def sources(self, schema: Schema) -> Array:
         """Give the column from which each feature comes."""

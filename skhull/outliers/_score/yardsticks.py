@@ -20,10 +20,12 @@ DISTANCE, MISFIT, FIRST_CHECK = 0, 1, 2
 _FAR = 0.95
 # The other readings say little about vectors, so they get fewer of the false alarms.
 _FAR_FOR_VECTORS = 0.995
-# A number's misfit is compared with its usual size, plus this share of the mean of those.
-_POOLED = 0.3
+# A number's misfit counts in this quantile of its own, plus this share of the mean of those.
+_LARGE_MISFIT, _POOLED = 0.99, 0.3
 # Readings can tie, on a lattice or among repeats, but a yardstick needs a length.
 _SHORTEST = 1e-3
+# Up to this many numbers are suspected of a row's misfit, if theirs is this share of it.
+_SUSPECTS, _RIVAL = 3, 0.6
 
 
 class Evidence(NamedTuple):
@@ -31,9 +33,7 @@ class Evidence(NamedTuple):
 
     scores: Array  # (m,) At most 0, and lower for more.
     gauged: Array  # (m, 2 + n_checks)
-    worst_numbers: (
-        Array  # (m, 2) Those of the greatest misfits; the second only if it is close.
-    )
+    worst_numbers: Array  # (m, 3) Those of the greatest misfits, or -1 for none.
     faults: Array
     converged: Array
 
@@ -48,7 +48,7 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Yardsticks:
-    """For each reading, the values that count as 0 and as 1; for each number, its usual misfit."""
+    """For each reading, the values that count as 0 and as 1; for each number, its misfit's unit."""
 
     usual: Array
     far: Array
@@ -57,13 +57,13 @@ class Yardsticks:
 
     @classmethod
     def learn(cls, distances: Array, misfits: Array, strengths: Array, metric: str) -> Self:
-        units = np.sqrt(np.mean(misfits**2, axis=0))
+        units = np.quantile(misfits, _LARGE_MISFIT, axis=0) if misfits.size else np.empty(0)
         units = np.maximum(units + _POOLED * units.sum() / max(len(units), 1), _SHORTEST)
         worst = np.max(misfits / units, axis=1, initial=0)
         level = _FAR_FOR_VECTORS if metric == "cosine" else _FAR
         usual = np.array([np.median(distances), np.median(worst)])
         far = np.array([np.quantile(distances, _FAR), np.quantile(worst, level)])
-        far = np.maximum(far, usual + np.array([_SHORTEST, 1]))
+        far = np.maximum(far, usual + np.array([_SHORTEST, 0.1]))
         strong = np.maximum(np.quantile(strengths, level, axis=0, method="higher"), 1)
         unbarred = cls(np.r_[usual, np.zeros(len(Check))], np.r_[far, strong], units)
         greatest = unbarred.gauged(distances, misfits, strengths).max(axis=1)
@@ -90,11 +90,12 @@ class Yardsticks:
         distances, misfits, faults, converged = readings
         gauged = self.gauged(distances, misfits, readings.strengths)
         faults["strength"] /= self.far[FIRST_CHECK + faults["check"]]
-        # Beside no number, or only one, the padding is the worst and stands for none.
-        sizes = np.column_stack([misfits / self.misfit_units, np.zeros((len(misfits), 2))])
-        worst = np.argpartition(-sizes, [0, 1], axis=1)[:, :2]
-        first, second = np.take_along_axis(sizes, worst, axis=1).T
-        worst[first == 0], worst[second <= 0.7 * first, 1] = -1, -1
+        sizes = np.column_stack(
+            [misfits / self.misfit_units, np.zeros((len(misfits), _SUSPECTS))]
+        )
+        worst = np.argpartition(-sizes, range(_SUSPECTS), axis=1)[:, :_SUSPECTS]
+        sizes = np.take_along_axis(sizes, worst, axis=1)
+        worst[sizes <= _RIVAL * sizes[:, :1]] = -1
         return Evidence(self.scores(distances, gauged), gauged, worst, faults, converged)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 
 from ..._containers import as_table, is_missing, read_array
 from ..._typing import Array, Data
@@ -39,7 +40,7 @@ def as_named(X: Data) -> Table | None:
     """Give a data frame, a dict or a list of dicts in one of two forms; None for other data."""
     if hasattr(X, "collect") and not hasattr(X, "shape"):
         raise TypeError(f"X is a lazy {type(X).__name__}. Call collect() on it first.")
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):
         if not any(map(np.ndim, X.values())):  # One record.
             return as_named([X])
         lengths = {name: len(x) if np.ndim(x) else 1 for name, x in X.items()}
@@ -82,7 +83,7 @@ def columns_of(table: Table) -> list[Column]:
     if isinstance(table, dict):
         return [Column(name, values) for name, values in table.items()]
     if not table.implementation.is_pandas():
-        return [_from_series(series) for series in table.iter_columns()]
+        return [_from_series(table.get_column(name)) for name in table.columns]
     # For a single row, wrapping each column would cost as much as scoring it.
     return [
         Column(name, series.to_numpy())

@@ -122,7 +122,7 @@ def declared_kinds(column_kinds: Any, categorical: Any, names: Any) -> dict[int,
             )
         listed = np.flatnonzero(listed).tolist()
     positions, labels = {j: j for j in range(len(names))}, {x: j for j, x in enumerate(names)}
-    declared: dict[int, Kind] = {}
+    declared: dict[int, Any] = {}
     # An integer may be a label and a position too. As in scikit-learn, a list means positions.
     for option, kinds, places in [
         ("categorical_features", dict.fromkeys(listed, "category"), labels | positions),

@@ -53,3 +53,11 @@ def has_company(labels: Array, groups: Array) -> Array:
     is_shared = np.zeros(len(labels), bool)
     is_shared[codes[owners[codes] != groups]] = True
     return is_shared[codes]
+
+
+def gaps_between_repeats(prints: Array) -> Array:
+    """Give how many rows ago each fingerprint last came, or infinity."""
+    order, gaps = np.argsort(prints, kind="stable"), np.full(len(prints), np.inf)
+    is_repeat = prints[order[1:]] == prints[order[:-1]]
+    gaps[order[1:][is_repeat]] = np.diff(order)[is_repeat]
+    return gaps

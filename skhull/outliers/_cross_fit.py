@@ -1,0 +1,76 @@
+"""Calibrating a detector behind steps that learn from the training rows.
+
+A vocabulary or a set of principal components fits the rows that it was learnt from better than
+new ones. So the steps are fitted again without some rows, and those are scored as new.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
+
+from .._typing import Array, Data
+from .._warn import warn
+from ..features import TorchEmbedder
+from ._detector import HullOutlierDetector
+
+_N_FOLDS = 5
+
+
+def calibrate_behind(pipe: Pipeline, X: Data, y: Data, params: dict[str, Any]) -> None:
+    """Calibrate the last step of a fitted pipeline again, if it is a detector and that is needed."""
+    detector, steps = pipe.steps[-1][1], [step for _, step in pipe.steps[:-1]]
+    if not isinstance(detector, HullOutlierDetector) or not any(map(_learns, steps)):
+        return
+    first = list(map(_learns, steps)).index(True)
+    for step in steps[:first]:  # These are run once, since a network is slow.
+        X = X if step in (None, "passthrough") else step.transform(X)
+    rest, fixed = pipe[first:], tuple(f"{name}__" for name, _ in pipe.steps[:first])
+    params = {name: value for name, value in params.items() if not name.startswith(fixed)}
+
+    rows, groups = detector._fitted.counted, detector.row_groups_
+    size, n = len(detector.calibration_scores_), len(groups)
+    folds, scores = (
+        np.unique(groups, return_inverse=True)[1] % _N_FOLDS,
+        np.full(len(rows), np.nan),
+    )
+    for fold in np.unique(folds).tolist():
+        kept, places = np.flatnonzero(folds != fold), np.flatnonzero(folds[rows] == fold)
+        twin = clone(rest).set_params(memory=None, verbose=False)
+        twin[-1].set_params(metric=detector.metric_, verbose=False)
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                given = {name: _rows_of(value, kept, n) for name, value in params.items()}
+                Pipeline.fit(twin, _safe_indexing(X, kept), _rows_of(y, kept, n), **given)
+                places = places[:: max(1, len(rows) // (_N_FOLDS * size))]
+                scores[places] = twin.score_samples(_safe_indexing(X, rows[places]))
+        except (ValueError, TypeError) as error:
+            warn(
+                "The steps before the detector could not be fitted without some rows and applied "
+                "to those, so its p-values may be too small. Call calibrate on held-out rows. "
+                f"They said: {error}"
+            )
+            return
+        # Any fold of independent rows is as good as another, but each stretch has its own season.
+        if np.isfinite(scores).sum() >= min(size, 2000) and not detector.is_ordered_:
+            break
+    scores = scores[~np.isnan(scores)]
+    detector._keep_calibration(scores, density=len(scores) / n)
+
+
+def _learns(step: Any) -> bool:
+    if step in (None, "passthrough") or isinstance(step, FrozenEstimator | TorchEmbedder):
+        return False
+    if isinstance(step, Pipeline):
+        return any(_learns(each) for _, each in step.steps)
+    return not hasattr(step, "__sklearn_tags__") or get_tags(step).requires_fit
+
+
+def _rows_of(value: Any, rows: Array, n: int) -> Any:
+    """Take some rows of what has one entry for each of the n."""
+    is_by_row = not isinstance(value, str | dict) and np.ndim(value) and len(value) == n
+    return _safe_indexing(value, rows) if is_by_row else value
