@@ -48,7 +48,7 @@ class Frame(NamedTuple):
     @classmethod
     def around(cls, table: Table) -> Self:
         """Take the columns' medians, and the power of two above their typical spread."""
-        medians, spreads = table.columns
+        medians, spreads, _ = table.columns
         _, exponent = np.frexp(np.median(spreads[spreads > 0]) if spreads.any() else 1)
         return cls(medians, 2.0 ** max(int(exponent), -1000))  # 1 / unit must be finite.
 

@@ -34,9 +34,9 @@ def test_far_queries_in_a_tiny_unit(rng):
 def test_fill_values_that_would_erase_all_distances_are_refused(rng):
     X, Q = rng.normal(size=(100, 3)), np.array([[0, 0, 0], [0, 1.5, 9]])
     X[0, 0] = 1e125
-    with pytest.raises(ValueError, match="Replace those fill values"):
+    with pytest.raises(ValueError, match="Replace those sentinels"):
         ConvexHullProjector().fit(X).transform(Q)
-    with pytest.raises(ValueError, match="Replace those fill values"):
+    with pytest.raises(ValueError, match="Replace those sentinels"):
         HullMembership().fit(X).contains(Q)
 
 

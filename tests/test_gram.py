@@ -99,7 +99,7 @@ def test_thresholds_are_judged_by_the_lower_bound(rng):
     assert_array_equal(solution.above_threshold, np.tile([True, False], 20))
 
 
-def test_weights_with_rivals_are_handed_on(rng, handed_on):
+def test_weights_with_alternative_optima_are_handed_on(rng, handed_on):
     X = np.pad(np.vstack([SQUARE, [[0.7, 1.1]]]), [(0, 0), (0, 198)])
     points = rng.dirichlet(np.ones(5), 20) @ X
     Q = points + np.outer(np.arange(20) % 2, np.eye(200)[-1])

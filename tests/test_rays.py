@@ -181,7 +181,7 @@ def test_rows_that_are_all_fill_values_give_the_right_depth_or_warn(rng):
     assert_allclose(depth(X, Q), highs_depth(X @ turn, Q @ turn), atol=1e-6)
     for fill in (1e12, 1e20):
         X[:3] = fill
-        with pytest.warns(ConvergenceWarning, match="fill values"):
+        with pytest.warns(ConvergenceWarning, match="sentinels"):
             depth(X, Q)
 
 

@@ -3,6 +3,7 @@
 This is all that the rest of skhull imports, and the engine imports nothing from there.
 """
 
+from .certificate import with_ties
 from .data.hull import Hull
 from .data.table import BaseTable, Table, check_peak
 from .geometry.affine import AffineFrame, affine_frame
@@ -71,4 +72,5 @@ __all__ = [
     "upper_envelope",
     "vertices",
     "weight_matrix",
+    "with_ties",
 ]

@@ -10,7 +10,9 @@ let t be the edge from its origin to the query, and let no row violate it by mor
 - For λ > 0, let u = v - λ t. A residual r has (1 - λ) |r|² ≥ 2 u · r - |u|² / (1 - λ). Put
   that in the objective, which is then at least 2 u · t - |u|² / (1 - λ) + λ |t|² - 2 V.
 
-Neither asks how v was found. A distance has *converged* when the two bounds meet.
+Neither asks how v was found. Every route then applies the same three rules, which live here:
+`has_converged`, `column_rounding` for what counts as 0, and `alternative_window`. In none can a
+wide column lend its tolerance to a narrow one.
 
 **Membership** has a `Tolerance`: an *inner set* of errors in the query that are forgiven, and
 a slightly larger *outer set*. A query is outside if a hyperplane separates the rows from all of
@@ -19,12 +21,14 @@ evidence for either. See ``docs/numerics.rst``.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from scipy import sparse
 
 from .active_set.points import (
+    Point,
     Points,
     Ruler,
     drop_negligible_rows,
@@ -34,7 +38,7 @@ from .active_set.points import (
     used_places,
 )
 from .data.hull import Hull, power_of_two
-from .data.rows import Rows
+from .data.rows import Rows, read_edge
 from .data.table import BaseTable
 from .pricing.duals import Duals
 from .pricing.protocol import Pricer, WorkingSets
@@ -45,13 +49,19 @@ from .runtime.vectors import Array, Record, copy, dot, norm
 from .sparse.table import as_dense, as_sparse
 from .tolerances import (
     ABSOLUTE_GAP,
+    ABSOLUTE_TIE,
+    ALTERNATIVE_DISTANCE,
     CERTIFIED_ZERO,
     EPS,
+    NARROWEST_WIDTH,
     OUTER_ROUNDING,
     OUTER_TOLERANCE,
     RELATIVE_GAP,
-    SHORTEST_LENGTH,
+    RELATIVE_TIE,
     SOLVE_ROUNDING,
+    VALUE_ROUNDING,
+    WIDEST_RATIO,
+    ZERO,
     float64_error,
 )
 
@@ -113,6 +123,76 @@ class Accuracy(NamedTuple):
     absolute: float = 0.0  # In the hull's unit.
 
 
+@register_jitable
+def has_converged(
+    distance: float,
+    bound: float,
+    accuracy: Accuracy,
+    locality: float,
+    d: int,
+    size: float,
+    own_size: float,
+) -> bool:
+    """Tell whether a distance and its lower bound meet, given d columns.
+
+    The gap may hold the rounding of edges of this ``size``, but not if those are long only in
+    other columns than the residual's. ``own_size`` is its `size_along`, or anything less.
+    """
+    error = float64_error(d)
+    # A lower bound that is too high by more than rounding is no convergence either.
+    excess = abs(distance - bound) - (RELATIVE_GAP + 2 * error) * distance
+    excess -= max(accuracy.relative * distance, accuracy.absolute)
+    if excess <= 0:
+        return True
+    if locality:  # Then it is the squares that agree so closely.
+        size = min(size, np.sqrt(WIDEST_RATIO) * (distance + own_size))
+        return excess * max(distance, EPS * size) <= (ABSOLUTE_GAP + 4 * error) * size**2
+    size = min(size, WIDEST_RATIO * (distance + own_size))
+    return excess <= (ABSOLUTE_GAP + 4 * error) * size
+
+
+@vectorised
+def size_along(residual: Array, sizes: Array, locality: float) -> float:
+    """Weight the columns' sizes by a residual's direction. With a penalty, all count."""
+    if locality:
+        return norm(sizes)
+    total = 0.0
+    for k in range(len(residual)):
+        total += abs(residual[k]) * sizes[k]
+    return total / norm(residual) if total else 0.0
+
+
+@register_jitable
+def column_rounding(size: Any, value: Any) -> Any:
+    """Give the miss that counts as 0 in a column, or in each, where a query has this value.
+
+    A column's *size* is its safe spread, plus the weighted sizes of the support's edges in it.
+    """
+    return CERTIFIED_ZERO * size + VALUE_ROUNDING * abs(value)
+
+
+@register_jitable
+def alternative_window(length: float, extent: float, radius: float) -> float:
+    """Give how much less than the support a row can violate, and still lie on its hyperplane.
+
+    Such a row may belong to an *alternative optimum*: other weights for the same point.
+    ``length`` is |v|, and ``radius`` bounds the rows' edges where those exceed the unit.
+    """
+    # The normal of a short residual is uncertain by the angle ZERO extent / |v|.
+    return (ALTERNATIVE_DISTANCE * length + ZERO * extent) * max(radius, 1.0)
+
+
+def with_ties(hull: Hull, distances: Array) -> Array:
+    """Give the largest distances to parts of a hull that tie with these, on any path.
+
+    The window is that of the hull's spread only if `has_converged` could allow as much.
+    """
+    spreads, widest = hull.safe_spreads * hull.unit, hull.spread * hull.unit
+    narrowest = spreads.min(where=spreads > 0, initial=widest)
+    sizes = np.minimum(narrowest + WIDEST_RATIO * np.minimum(distances, widest), widest)
+    return distances * (1 + RELATIVE_TIE) + ABSOLUTE_TIE * sizes
+
+
 class Claims(NamedTuple):
     """What a solver hands in for m queries. Lengths are in the hull's unit."""
 
@@ -127,9 +207,9 @@ class _Standard(NamedTuple):
     """What claims are judged by."""
 
     locality: float
-    spread: float
     accuracy: Accuracy
-    max_steps: int
+    safe_spreads: Array  # (d,)
+    thresholds: Array  # (m,)
 
 
 _MEASURES = np.dtype(
@@ -142,14 +222,14 @@ def certify(pricer: Pricer, problem: Problem, claims: Claims) -> Solution:
     hull, points = pricer.hull, claims.points
     (m, d), lower_bounds = points.queries.shape, np.array(claims.lower_bounds)
     measures, ruler = np.empty(m, _MEASURES), new_ruler(points.supports.shape[1], d)
+    thresholds = np.inf if problem.thresholds is None else problem.thresholds
+    thresholds = np.full(m, thresholds / hull.unit)
     standard = _Standard(
-        float(problem.locality), hull.spread, claims.accuracy, claims.max_steps
+        float(problem.locality), claims.accuracy, hull.safe_spreads, thresholds
     )
-    _judge(pricer.rows, points, standard, lower_bounds, measures, ruler, np.empty(d))
+    _judge(pricer.rows, points, standard, lower_bounds, measures, ruler, *np.empty((2, d)))
 
-    above_threshold = np.zeros(m, bool)
-    if problem.thresholds is not None:
-        above_threshold = lower_bounds > problem.thresholds / hull.unit
+    above_threshold = lower_bounds > thresholds
     used = used_places(points)
     support = pricer.row_numbers(points.supports[used])
     return Solution(
@@ -191,73 +271,82 @@ def _judge(
     measures: Array,
     ruler: Ruler,
     residual: Array,
+    sizes: Array,
 ) -> None:
-    locality, spread = standard.locality, standard.spread
+    locality, accuracy, d = standard.locality, standard.accuracy, len(residual)
     for i in range(len(measures)):
-        point = point_of(points, i)
+        point, bound = point_of(points, i), lower_bounds[i]
         if point.state.is_rough:  # It has cleared its threshold, and claims no distance.
             measures[i].distance = measures[i].radius = np.inf
             measures[i].converged = False
             continue
-        extent, moment = measure(point, rows, ruler, residual)
+        moment = measure(point, rows, ruler, residual)[1]
         while drop_negligible_rows(point, ruler):
-            extent, moment = measure(point, rows, ruler, residual)
+            moment = measure(point, rows, ruler, residual)[1]
         distance = np.sqrt((1 - locality) * dot(residual, residual) + locality * moment)
+        size = max(norm(ruler.target), 1.0) if locality else 1.0
+        for k in range(point.state.size - 1):
+            size = max(size, ruler.lengths[k])
 
-        if not locality:
-            if is_rounding(distance, lower_bounds[i], extent, spread):
-                distance = 0.0
-                point.residual[:] = 0.0
-            elif point.state.is_inside:  # The weights do not bear that out.
-                copy(point.residual, residual)
-
-        # A lower bound that is too high by more than rounding is no convergence either.
-        gap = abs(distance - lower_bounds[i])
-        size, (relative, absolute) = _size(point.state, ruler, standard), standard.accuracy
-        allowed = allowed_gap(distance, size, len(residual), locality)
-        measures[i].converged = gap <= max(relative * distance, absolute) + allowed
+        # Most answers need no look at single columns.
+        converged = has_converged(distance, bound, accuracy, locality, d, size, 0.0)
+        if not (converged and bound > 0) and bound <= standard.thresholds[i]:
+            _write_sizes(point, rows, ruler, standard.safe_spreads, sizes)
+            if not locality:
+                distance = _without_rounding(point, rows, bound, sizes, residual)
+            own_size = size_along(residual, sizes, locality)
+            converged = has_converged(distance, bound, accuracy, locality, d, size, own_size)
         measures[i].distance, measures[i].radius = distance, np.sqrt(moment)
-        lower_bounds[i] = min(lower_bounds[i], distance)
+        measures[i].converged, lower_bounds[i] = converged, min(bound, distance)
 
 
 @routine
-def _size(state: Record, ruler: Ruler, standard: _Standard) -> float:
-    """Give the length to which the gap of a point that has just been measured is relative."""
-    longest = 1.0
-    for k in range(state.size - 1):
-        longest = max(longest, ruler.lengths[k])
-    # A far row's rounding may keep a finished solve from proving more. It is no excuse for
-    # one that was cut short.
-    size = standard.spread if state.steps >= standard.max_steps else longest
-    return max(size, norm(ruler.target)) if standard.locality else size
+def _write_sizes(point: Point, rows: Rows, ruler: Ruler, spreads: Array, sizes: Array) -> None:
+    """After `measure`, write the size of each column, as `column_rounding` takes it."""
+    for k in range(len(sizes)):
+        sizes[k] = spreads[k] + abs(ruler.target[k])
+    for i in range(point.state.size - 1):
+        read_edge(rows, point.support[i], ruler.origin, ruler.edge)
+        for k in range(len(sizes)):
+            sizes[k] += point.weights[i] * abs(ruler.edge[k])
 
 
 @routine
-def is_rounding(distance: float, bound: float, extent: float, spread: float) -> bool:
-    """Tell whether a measured distance counts as 0, given its lower bound."""
-    is_short = distance <= max(CERTIFIED_ZERO * max(extent, spread), SHORTEST_LENGTH)
-    return is_short and bound <= distance / 2
+def _without_rounding(
+    point: Point, rows: Rows, bound: float, sizes: Array, residual: Array
+) -> float:
+    """Clear a measured residual of each column's own rounding, and give its length.
 
-
-@routine
-def allowed_gap(distance: float, size: float, d: int, locality: float) -> float:
-    """Give how far apart the bounds may be at working precision, among edges of this size."""
-    error = float64_error(d)
-    if locality:  # Then it is the squares that agree so closely.
-        size *= size / max(distance, EPS * size)
-    return (ABSOLUTE_GAP + 4 * error) * size + (RELATIVE_GAP + 2 * error) * distance
+    The lower bound proves a residual: that far along the normal, which for a bound of 0 is
+    none. Where the measured one differs from that by rounding, the proved one stands. So a
+    wide column's rounding hides no miss in a narrow one, and is not taken for a distance.
+    """
+    gain = bound / norm(point.residual) if bound else 0.0
+    for k in range(len(residual)):
+        proved, value = gain * point.residual[k], point.query[k] * rows.scale[k]
+        if abs(residual[k] - proved) <= column_rounding(sizes[k], value):
+            residual[k] = proved
+    distance = norm(residual)
+    if not bound and (point.state.is_inside or not distance):
+        copy(point.residual, residual)
+    return distance
 
 
 class Tolerance:
     """The errors in a query that a membership test forgives, in the user's units.
 
     The inner set is the sum of an ellipsoid, with half-axes of ``tol`` spreads, and a box, the
-    *input-rounding margin*. ``precision`` (d,) is the machine epsilon of each column.
+    *input-rounding margin*. ``precision`` (d,) is the machine epsilon of each column. The
+    ``spreads`` are by default the safe ones, as a verdict needs.
     """
 
-    def __init__(self, table: BaseTable, tol: float, precision: Array) -> None:
-        self.table, self.tol = table, tol
-        self.medians, spreads = table.columns
+    def __init__(
+        self, table: BaseTable, tol: float, precision: Array, spreads: Array | None = None
+    ) -> None:
+        self.table, self.tol, self.medians = table, tol, table.columns.medians
+        if spreads is None:
+            narrowest = NARROWEST_WIDTH * (table.box[1] - table.box[0])
+            spreads = np.clip(narrowest, table.columns.safe_spreads, table.columns.spreads)
         # The spreads, rounded up to powers of two.
         self.units = np.where(spreads > 0, power_of_two(spreads), 0)
         # Mixing rows in their own dtype rounds more than storing them. Half precision is summed
@@ -266,11 +355,13 @@ class Tolerance:
         self._shares += float64_error(len(precision)) / 2
         # Below its normal range, float16 has a fixed spacing.
         spacing = np.where(precision == _FLOAT16_EPS, _FLOAT16_SPACING, 0)
-        self._floors = self._shares * (np.abs(self.medians) + 4 * spreads) + spacing
+        self._floors = self._shares * 4 * spreads + spacing
 
     def margins(self, Q: Array) -> Array:
         """Give the half-widths of each query's box."""
-        return self._shares * np.abs(Q, dtype=np.float64) + self._floors
+        sizes = np.abs(Q, dtype=np.float64)
+        # The rows near a query are no larger than it, even if the median is a sentinel.
+        return self._shares * (sizes + np.minimum(sizes, np.abs(self.medians))) + self._floors
 
     def is_out_of_range(self, Q: Array) -> Array:
         """Mark the values that are beyond the rows' range by more than is forgiven."""
@@ -280,7 +371,7 @@ class Tolerance:
 
     def outer_margins(self, Q: Array) -> Array:
         """Give those of the outer box, which also has room for the rounding of a solve."""
-        deviations = np.abs(Q - self.medians) + 4 * self.units
+        deviations = np.minimum(np.abs(Q - self.medians), np.abs(Q)) + 4 * self.units
         return OUTER_ROUNDING * self.margins(Q) + SOLVE_ROUNDING * deviations
 
     def outer_radii(self, Q: Array, factors: Array) -> Array:

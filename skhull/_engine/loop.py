@@ -67,7 +67,7 @@ class ColumnGeneration:
         self.settings = _settings(pricer, problem, max_steps)
         progress, points = np.zeros(len(queries), PROGRESS), new_points(queries)
         if problem.starts is not None:
-            points = starting_at(points, problem.starts)
+            points = starting_at(points, problem.starts, pricer.indices)
         thresholds = np.inf if problem.thresholds is None else problem.thresholds
         progress["threshold"] = thresholds / pricer.hull.unit
         points.states["uses_qr"] = queries.shape[1] < tuning.FEWEST_CHOLESKY_COLUMNS
@@ -90,6 +90,13 @@ class ColumnGeneration:
         while len(active := np.flatnonzero(stages != DONE)):
             self._advance(self._price(active, guarantee))
         return self.block
+
+    def nearest_rows(self) -> Array:
+        """Instead of running, give the ``n_neighbors`` of a block's only query, in order."""
+        sets = self._price(np.arange(1), Guarantee.RANKED)
+        count = sets.headers["count"][0]
+        best = np.argsort(-sets.scores[:count])[: self.settings.n_seeds]
+        return np.sort(self.pricer.row_numbers(sets.rows[best]))
 
     def _make_heuristic_passes(self) -> None:
         """Get near the answer cheaply, for as long as that keeps a query busy."""
@@ -200,7 +207,7 @@ def _plan(
         patience = tuning.SAMPLED_PATIENCE if progress.is_crowded else tuning.PATIENCE
         doublings = max(progress.n_passes + 1 - patience, 0)  # Ends any slow approach.
         size = max(tuning.ROWS_PER_PLANE_VERTEX * (support - 1), usual)
-        if progress.stage == LOCALISING and not progress.stride:
+        if progress.stage == LOCALISING and not progress.penalty:
             size = max(tuning.ROWS_PER_SPHERE_VERTEX * (support - 1), usual)
         n_sampled = tuning.SAMPLED_ROWS if progress.is_crowded else 0
         size = min(max(size, n_sampled) << min(doublings, 12), tuning.LARGEST_WORKING_SET)

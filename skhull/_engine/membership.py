@@ -14,7 +14,6 @@ of `certificate`:
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -26,9 +25,10 @@ from .runtime.batching import blocks, chunks
 from .runtime.vectors import Array
 from .solve import solve
 from .sparse.table import Matrix, as_dense, as_sparse
-from .tolerances import DEFAULT_TOLERANCE, NARROWEST_WIDTH
+from .tolerances import DEFAULT_TOLERANCE, NARROWEST_WIDTH, float64_error
 from .tolerances import precision as dtype_precision
-from .tuning import FEWEST_BYTE_COLUMNS, IDLE_COLUMN, LIKE_COLUMNS, MOST_METRICS, NARROW_COLUMN
+from .tuning import FEWEST_BYTE_COLUMNS, LIKE_COLUMNS, MOST_METRICS, NARROW_COLUMN
+from .wide_columns import alike
 
 
 @dataclass(frozen=True)
@@ -83,14 +83,6 @@ def _tolerance(hull: Hull, Q: Array, tol: float, precision: Array | None) -> Tol
     if precision is None:
         precision = np.full(Q.shape[1], max(map(dtype_precision, (hull.table.dtype, Q.dtype))))
     return Tolerance(hull.table, tol, precision)
-
-
-class _Retries(NamedTuple):
-    """Queries that are still open, and their next metrics."""
-
-    queries: Array
-    factors: Array  # (m, d)
-    is_set_aside: Array  # (m, d) Columns that are in units of their range for now.
 
 
 class _Test:
@@ -151,22 +143,15 @@ class _Test:
     def try_reproducibly(self, queries: Array) -> None:
         if not len(queries):
             return
-        retries = self._attempt(self.usual_hull, queries, np.zeros(self.Q.shape[1], bool))
+        queries, factors = self._attempt(self.usual_hull, queries)
         for _ in range(MOST_METRICS):
-            if not len(retries.queries):
+            if not len(queries):
                 return
-            # Queries that want the same metric are solved together.
-            keys = np.hstack([retries.factors, retries.is_set_aside])
-            _, firsts, metrics = np.unique(keys, True, True, axis=0)
             attempts = [
-                self._attempt(
-                    self.hull.rescaled(retries.factors[first]),
-                    retries.queries[metrics.ravel() == number],
-                    retries.is_set_aside[first],
-                )
-                for number, first in enumerate(firsts)
+                self._attempt(self.hull.rescaled(factors[some[0]]), queries[some])
+                for some in alike(factors)
             ]
-            retries = _Retries(*map(np.concatenate, zip(*attempts, strict=True)))
+            queries, factors = map(np.concatenate, zip(*attempts, strict=True))
 
     def verdict(self) -> Verdict:
         if not self.with_proofs:
@@ -181,8 +166,8 @@ class _Test:
             self.inside, self.converged, self.hull.shared(weights), self.normals, offsets
         )
 
-    def _attempt(self, hull: Hull, queries: Array, is_set_aside: Array) -> _Retries:
-        """Make one reproducible solve, in the metric of this hull."""
+    def _attempt(self, hull: Hull, queries: Array) -> tuple[Array, Array]:
+        """Solve reproducibly in this hull's metric. Give those still open, and their next."""
         Q = self.Q[queries]
         thresholds = self._thresholds(hull, Q)
         problem = Problem(thresholds=thresholds, reproducible=True, with_residuals=True)
@@ -192,6 +177,8 @@ class _Test:
         self._accept_planes(hull, queries, solution, is_outside)
 
         errors, moments = misses(hull, Q, solution.weights)
+        # Sentinels that cancel leave a rounding within which no hyperplane could be proved.
+        errors -= 2 * float64_error(Q.shape[1]) * moments
         is_inside = ~is_outside & self.tolerance.covers(Q, errors, outer=True)
         inside = np.flatnonzero(is_inside)
         self.converged[queries[inside]] = True
@@ -199,12 +186,7 @@ class _Test:
             self.weights.append((queries[inside], solution.weights[inside]))
 
         rest = np.flatnonzero(~is_outside & ~is_inside & ~solution.out_of_steps)
-        # A column comes back if, with no hyperplane in sight, the weights miss in it.
-        is_missed = errors[rest] > self.tolerance.outer_margins(Q[rest])
-        is_missed &= solution.distances[rest, None] == 0
-        is_set_aside = (is_set_aside & ~is_missed) | _blocking_columns(solution, rest)
-        factors = self.metrics.next(Q[rest], normals[rest], moments[rest], is_set_aside)
-        return _Retries(queries[rest], factors, is_set_aside)
+        return queries[rest], self.metrics.next(Q[rest], normals[rest], moments[rest])
 
     def _has_like_columns(self) -> bool:
         """Tell whether there are many columns, most of like width and none far narrower."""
@@ -242,9 +224,10 @@ class _Metrics:
     def usual(self) -> Array:
         """Give the factors that suit a query at the medians."""
         margins = self.tolerance.margins(self.tolerance.medians)
-        return self._factors(np.maximum(self.tolerance.units, margins / self.share))
+        spreads = self.tolerance.table.columns.spreads
+        return self._factors(np.maximum(power_of_two(spreads), margins / self.share))
 
-    def next(self, Q: Array, normals: Array, moments: Array, is_set_aside: Array) -> Array:
+    def next(self, Q: Array, normals: Array, moments: Array) -> Array:
         """Give the factors for queries whose last solve had these normals and `misses`.
 
         A Euclidean solve takes the tolerance for an ellipsoid. One that holds the true set,
@@ -259,25 +242,12 @@ class _Metrics:
         roots = np.sqrt(np.fmax(shares, 1 / (16 * Q.shape[1])))
         widths = np.hypot(axes / roots[:, :1], margins / roots[:, 1:]) / self.share
         # A column of large terms would drown the others in its rounding.
-        widths = np.maximum(widths, moments * (DEFAULT_TOLERANCE / self.share))
-        return self._factors(np.maximum(widths, is_set_aside * self.ranges))
+        return self._factors(np.maximum(widths, moments * (DEFAULT_TOLERANCE / self.share)))
 
     def _factors(self, widths: Array) -> Array:
         """Turn widths into a metric, in which a constant column counts for nothing."""
         widths = np.maximum(widths, NARROWEST_WIDTH * self.ranges)
         return (self.ranges > 0) / power_of_two(widths)
-
-
-def _blocking_columns(solution: Solution, which: Array) -> Array:
-    """Mark the columns whose far values may be all that keeps a hyperplane from a proof.
-
-    If the lower bound is far short of the distance, the rounding of some far row has spoilt
-    it. That row lies along the hyperplane, so in a column that the normal hardly uses.
-    """
-    assert solution.residuals is not None
-    sizes = np.abs(solution.residuals[which])
-    is_idle = sizes < IDLE_COLUMN * sizes.max(axis=1, keepdims=True)
-    return is_idle & (solution.lower_bounds < solution.distances / 2)[which, None]
 
 
 def _planes(hull: Hull, solution: Solution, which: Array | slice) -> tuple[Array, Array]:

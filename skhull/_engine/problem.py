@@ -116,13 +116,17 @@ class Solution:
             return parts[0]
         return cls(*map(stacked, zip(*(vars(part).values() for part in parts), strict=True)))
 
+    def of_queries(self, which: Array) -> Self:
+        """Give the solution of some of the queries."""
+        found = vars(self).items()
+        return replace(self, **{name: each[which] for name, each in found if each is not None})
+
     def amended(self, which: Array, other: Self) -> Self:
         """Give this solution, with another's answers for some of the queries."""
         m = len(self.distances)
         order = np.arange(m)
         order[which] = m + np.arange(len(which))
-        both = vars(self.joined([self, other])).items()
-        return replace(self, **{name: each[order] for name, each in both if each is not None})
+        return self.joined([self, other]).of_queries(order)
 
 
 class Collector:

@@ -26,6 +26,7 @@ from .shards.pricer import ShardPricer
 from .shards.table import ShardedTable
 from .sparse.solve import solve_sparse
 from .sparse.table import Matrix, SparseTable
+from .wide_columns import is_open, settle
 
 
 def solve(hull: Hull, Q: Matrix, problem: Problem, resources: Resources) -> Solution:
@@ -128,7 +129,7 @@ class _Job:
             claims = reference.claims_of(pricer, queries, problem, self.resources.max_steps)
             return certify(pricer, problem, claims)
 
-        if problem.most_local and self._expects_rivals(pricer, queries, problem):
+        if problem.most_local and self._expects_alternatives(pricer, queries, problem):
             problem = replace(problem, reproducible=True)
         solution, owes_locality = self._generate_columns(pricer, queries, problem)
         if problem.reproducible or not owes_locality.any():
@@ -139,7 +140,7 @@ class _Job:
         second, _ = self._generate_columns(pricer, queries[again], problem)
         return solution.amended(again, second)
 
-    def _expects_rivals(self, pricer: Pricer, queries: Array, problem: Problem) -> bool:
+    def _expects_alternatives(self, pricer: Pricer, queries: Array, problem: Problem) -> bool:
         """Tell whether so many weights may not be unique that a quick solve would be wasted."""
         m, d = queries.shape
         if d > tuning.MOST_PROBED_COLUMNS:
@@ -159,13 +160,28 @@ class _Job:
         self, pricer: Pricer, queries: Array, problem: Problem
     ) -> tuple[Solution, Array]:
         """Give the solution, and which queries may have more local weights."""
+        claims = self._claims(pricer, queries, problem)
+        solution, owes_locality = certify(pricer, problem, claims), claims.is_unfinished
+        # A query that owes locality gets a reproducible solve, and is settled after that.
+        which = np.flatnonzero(is_open(solution) & (problem.reproducible | ~owes_locality))
+        if len(which) and not problem.locality:
+            settled = settle(pricer, problem, claims, solution, which, self._solve_on)
+            solution = solution.amended(which, settled)
+        return solution, owes_locality
+
+    def _solve_on(self, hull: Hull, queries: Array, problem: Problem) -> tuple[Solution, Array]:
+        """Do the same on another hull of the same table, but settle nothing."""
+        pricer = _pricer(hull, len(queries), problem, self.resources, 1).for_block()
+        claims = self._claims(pricer, queries, problem)
+        return certify(pricer, problem, claims), claims.is_unfinished
+
+    def _claims(self, pricer: Pricer, queries: Array, problem: Problem) -> Claims:
         n, d = len(pricer.hull.distinct), queries.shape[1]
         default_steps = 2000 + 500 * min(n, d + 1) + 20 * n
         max_steps = self.resources.max_steps or default_steps
         progress, points, _ = ColumnGeneration(pricer, queries, problem, max_steps).run()
         owes_locality, accuracy = progress["owes_locality"], Accuracy(float(problem.tol))
-        claims = Claims(points, progress["lower_bound"], owes_locality, accuracy, max_steps)
-        return certify(pricer, problem, claims), owes_locality
+        return Claims(points, progress["lower_bound"], owes_locality, accuracy, max_steps)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from .active_set.points import (
 )
 from .active_set.rough import RoughScratch, descend_roughly
 from .active_set.wolfe import Goal, WolfeScratch, descend, most_entrants
-from .certificate import lower_bound
+from .certificate import alternative_window, lower_bound
 from .data.rows import Rows, tie_breaker
 from .pricing.duals import Dual, Duals, dual_of, set_initial_cutoff
 from .pricing.protocol import (
@@ -47,10 +47,6 @@ from .pricing.sample import is_crowded
 from .pricing.scores import score_rows
 from .runtime.jit import kernel, routine
 from .runtime.vectors import Array, Record, largest, sort_uniform
-from .tolerances import (
-    RIVAL_DISTANCE,
-    ZERO,
-)
 
 SEEDING, DESCENDING, LOCALISING, DONE = range(4)
 
@@ -60,7 +56,7 @@ PROGRESS = np.dtype(
         ("n_passes", np.intp),  # Certified ones.
         ("threshold", np.float64),  # As in `Problem`, but in the hull's unit.
         ("lower_bound", np.float64),  # What the present hyperplane, or the last, has proved.
-        ("stride", np.float64),  # Of the last walk, which left the support on the sphere; or 0.
+        ("penalty", np.float64),  # τ of the last walk, whose sphere holds the support; or 0.
         ("is_crowded", np.bool_),  # Its working sets get a sample of the rows; see `sample`.
         ("has_sphere", np.bool_),
         ("owes_locality", np.bool_),  # The weights should be the most local, and may not be.
@@ -75,7 +71,7 @@ class Settings(NamedTuple):
     n_seeds: int
     usual_size: int  # Of a working set.
     most_local: bool
-    reproducible: bool  # Without this, rivals are only noted.
+    reproducible: bool  # Without this, alternative optima are only noted.
 
 
 class Block(NamedTuple):
@@ -203,15 +199,18 @@ def _descend_or_stop(
         )
         if not state.is_inside:
             if not goal.seeds_only:
-                # The next pass must still bring every row that `_has_rivals` counts.
-                margin = 0.0 if goal.locality else 2 * _rival_window(point, dual)
+                # The next pass must still bring every row that `_has_alternatives` counts.
+                window = alternative_window(dual.terms.length, state.extent, 1.0)
+                margin = 0.0 if goal.locality else 2 * window
                 set_initial_cutoff(dual.terms, scores, state.size, margin)
                 return DESCENDING
             progress.lower_bound = lower_bound(dual.terms, state.dual_value, violation_bound)
 
     if not settings.most_local:
         return DONE
-    progress.owes_locality = state.is_inside or _has_rivals(rows, point, dual, sets, header)
+    progress.owes_locality = state.is_inside or _has_alternatives(
+        rows, point, dual, sets, header
+    )
     if not settings.reproducible:
         progress.owes_locality |= state.is_thin
         return DONE
@@ -220,11 +219,11 @@ def _descend_or_stop(
 
 
 @routine
-def _has_rivals(
+def _has_alternatives(
     rows: Rows, point: Point, dual: Dual, sets: WorkingSets, header: Record
 ) -> bool:
     """Tell whether rows other than the support may lie on its certified hyperplane."""
-    window = _rival_window(point, dual)
+    window = alternative_window(dual.terms.length, point.state.extent, 1.0)
     members, scores = contents(sets, header)
     n_touching = 0
     for k in range(len(members)):
@@ -232,13 +231,6 @@ def _has_rivals(
             score_rows(rows, dual, members[k : k + 1], scores[k : k + 1], False)
         n_touching += scores[k] > -window
     return n_touching > point.state.size or header.cutoff > -window
-
-
-@routine
-def _rival_window(point: Point, dual: Dual) -> float:
-    """Give how far below 0 the score of a row on the hyperplane can be."""
-    # The normal of a short residual is uncertain by the angle ZERO extent / |v|.
-    return RIVAL_DISTANCE * dual.terms.length + ZERO * point.state.extent
 
 
 @kernel
@@ -276,13 +268,13 @@ def _walk_or_stop(
 ) -> int:
     """Judge the pass of a query that seeks its most local weights, and give its next stage."""
     state, goal = point.state, settings.goal
-    is_empty = progress.stride > 0 and not has_entrant(header)
+    is_empty = progress.penalty > 0 and not has_entrant(header)
     if is_empty:
         if not is_too_coarse(ruler, scratch, rows, point, dual):
             progress.owes_locality = False
             return DONE
         # The coarse perturbation may have pushed the centre too far out to tell rows apart.
-        progress.has_sphere, progress.stride = False, 0.0
+        progress.has_sphere, progress.penalty = False, 0.0
     if state.steps >= goal.max_steps:
         return DONE
     if not progress.has_sphere:
@@ -294,10 +286,10 @@ def _walk_or_stop(
 
     members, scores = contents(sets, header)
     _put_in_order(rows, members, scores)
-    progress.stride = walk(
-        face, ruler, scratch, rows, point, dual, members, goal, progress.stride
+    progress.penalty = walk(
+        face, ruler, scratch, rows, point, dual, members, goal, progress.penalty
     )
-    if not progress.stride:
+    if not progress.penalty:
         return DONE
     if goal.seeds_only:
         progress.owes_locality = False

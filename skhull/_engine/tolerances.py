@@ -45,8 +45,9 @@ MOST_BYTE_COLUMNS = 2**15  # So many products of two bytes fit in 32 bits.
 
 # "Zero". A residual this much shorter than the extent of its face ends a solve as inside,
 ZERO = 2.0**-44
-# and the residual that the final weights leave must be this short for a distance of 0.
-CERTIFIED_ZERO = 16 * ZERO
+# but a distance is 0 only if the final weights miss in each column by at most the first share
+# of that column's size, plus the second of the query's value.
+CERTIFIED_ZERO, VALUE_ROUNDING = 16 * ZERO, 16 * EPS
 WALK_ZERO = 4 * ZERO  # A walk that ends this near its point has reached it.
 # A residual is recomputed if it has passed through faces this many times as large as its own,
 # or if it is taken for 0, that many times. A restart can gain up to 13 digits.
@@ -64,6 +65,8 @@ CRUDE_BOUND_LOSS = 2.0**-34
 # A distance has converged when its bounds differ by no more than the first share of itself,
 # plus the second of the longest edge of its support, or of the hull's unit if that is more.
 RELATIVE_GAP, ABSOLUTE_GAP = 1e-10, 1e-12
+# That length counts as at most so many times the size of the columns that the residual is in.
+WIDEST_RATIO = 2.0**16
 
 # "The factor". Cholesky refuses a pivot below this share of its edge's length.
 CHOLESKY_PIVOT = 2.0**-12
@@ -84,6 +87,11 @@ CANCELLING_MOMENT = 2.0**-8  # A moment below this share of its terms is summed 
 FAR_EDGE, LARGEST_TILT = 2.0**10, 2.0**-34
 TILT_MARGIN = 4  # How far behind it they end up, in `float64_error` of |e| |v|.
 
+# "Wide columns". They are shrunk to so many times the root of a distance times its size.
+SHRUNK_WIDTH = 2.0**23
+IDLE_COLUMN = 2.0**-20  # A residual hardly uses a column in which it is this much shorter.
+SLIGHT_MISS = 2.0**-16  # Weights that miss by this share of a column's size keep their simplex.
+
 # "Ties". The symbolic perturbation of a cost, relative to the squared edges of a simplex,
 PERTURBATION = 2.0**-32
 # which is chosen again if the simplex shrinks until it is this coarse.
@@ -95,17 +103,18 @@ TIE_BREAK = 2.0**-8
 NEIGHBOUR_TIE_BREAK, SPARE_NEIGHBOURS = 2.0**-32, 8
 ZERO_TIE_BREAK = 2.0**-900  # The same for scores of 0, as an amount.
 # Weights may not be unique if a row is this near the supporting hyperplane,
-RIVAL_DISTANCE = 2.0**-30
+ALTERNATIVE_DISTANCE = 2.0**-30
 # or if a pivot is this small beside the extent of the face.
 THIN_PIVOT = 2.0**-10
-# Distances to classes tie within these shares of themselves and of the typical coordinates.
+# Distances to classes tie within these shares of themselves and of the columns' spreads.
 RELATIVE_TIE, ABSOLUTE_TIE = 1e-9, 1e-11
 
 # "Spread". Deviations below this share of a column's peak can be noise, by its precision,
 FLOAT64_NOISE, FLOAT32_NOISE = 2.0**-44, 2.0**-19
-# unless they are above this divided by the peak, which is then taken for a fill value.
-FILL_PRODUCT = 2.0**-10
-GROSS_DEVIATION = 2.0**20  # Times the median deviation.
+# unless they are above this divided by the peak, which is then taken for a sentinel.
+SENTINEL_PRODUCT = 2.0**-10
+GROSS_DEVIATION = 2.0**20  # Times the median deviation, or the next smaller one.
+LARGEST_FLAG = 2.0**12  # In a column of mostly one value, a larger spread may be a sentinel.
 
 # "Membership". The gap, in spreads of the columns, that counts as none by default.
 DEFAULT_TOLERANCE = 1e-9

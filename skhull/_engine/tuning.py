@@ -23,8 +23,8 @@ GRAM_ROWS = 256  # The rows of the Gram matrix in one product.
 LARGE_SIMPLEX = 8  # A walk from a larger support first fetches the query's neighbours.
 SPHERE_OFFSET = 64  # How many edge lengths outside the hull a first sphere is centred.
 LARGEST_FIRST_FACE = 24  # A first walk from a larger support starts at one row instead,
-SHORT_STRIDE, LONG_STRIDE = 2.0**-3, 2.0**20  # with the first of these strides.
-STRIDE_GROWTH = 4
+SMALL_PENALTY, LARGE_PENALTY = 2.0**-3, 2.0**20  # with the first of these penalty parameters.
+PENALTY_GROWTH = 4
 WALK_SHORTLIST = 36  # The rows that a step scores, or a quarter of the columns.
 
 # Solves on a Gram matrix. `projection`, `shapes`
@@ -54,7 +54,7 @@ MOST_REPRODUCIBLE_COLUMNS, MOST_PROBED_COLUMNS, QUERIES_PER_PROBE = 24, 128, 24
 # Membership. `methods`
 MOST_METRICS = 24  # The most further attempts at one query. More than three are rare.
 LIKE_COLUMNS, NARROW_COLUMN = 2, 2**10  # The widest column's width over the median's and any.
-IDLE_COLUMN = 2.0**-30  # A normal hardly uses a column in which it is this much smaller.
+MOST_SHRINKINGS = 8  # The same for a distance beside wide columns.
 
 # The choice of a pricer. `projection`, `methods`
 TINY_TABLE = 2**11  # With this few values, a scan costs less than setting up a product.

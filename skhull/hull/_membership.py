@@ -187,7 +187,7 @@ class HullMembership(BaseHullEstimator):
         precision = queries.coarser(self._precision)
         with self._resources(queries.rows.shape[0]) as resources:
             values, converged = depths(frame, queries.rows, precision, self._tol, resources)
-        self._warn_unless(converged, "Their depths may be too large, or spoilt by fill values.")
+        self._warn_unless(converged, "Their depths may be too large, or spoilt by sentinels.")
         return values
 
     def _check_options(self) -> None:

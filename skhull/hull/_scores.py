@@ -8,8 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from .._engine import (
-    ABSOLUTE_TIE,
-    RELATIVE_TIE,
     BaseTable,
     Hull,
     Matrix,
@@ -21,8 +19,8 @@ from .._engine import (
     as_dense,
     as_sparse,
     blocks,
-    chunks,
     solve,
+    with_ties,
 )
 from .._options import check_integer, check_real
 from .._typing import Array
@@ -144,16 +142,7 @@ class ClassScores:
 
     def _with_ties(self, distances: Array) -> Array:
         """Give the largest distances that tie with these, one for each query."""
-        return distances * (1 + RELATIVE_TIE) + self._absolute_ties
-
-    @cached_property
-    def _absolute_ties(self) -> Array:
-        """Far more than the rounding of a distance, which grows with the edges of its face."""
-        medians, spreads = self.classes.whole.table.columns
-        deviations = np.empty(self.Q.shape[0])
-        for part in chunks(*self.Q.shape, limit=2**16):
-            deviations[part] = np.abs(as_dense(self.Q[part]) - medians).max(axis=1)
-        return ABSOLUTE_TIE * np.maximum(deviations, spreads.max())
+        return with_ties(self.classes.whole, distances)
 
     def _measure(self, label: int, queries: Array, thresholds: Array | None = None) -> None:
         hull = self.classes.parts[label]

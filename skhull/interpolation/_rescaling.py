@@ -39,7 +39,7 @@ def choose_scale(table: Table, rescale: bool | str, precision: Precision) -> Arr
 
 def _automatic_scale(table: Table, precision: Precision) -> Array | None:
     sample, medians = table.sample(), table.columns.medians
-    spreads = _spreads_without_fill_values(table, sample)
+    spreads = _spreads_without_sentinels(table, sample)
     # Rounding moves a constant by a few units in its last place, as in 0.1 + 0.2 against 0.3.
     # Half precision is so coarse that such steps can be real, so it is treated as single.
     varies = spreads > 4 * np.minimum(precision, 2.0**-23) * np.abs(medians)
@@ -56,14 +56,14 @@ def _automatic_scale(table: Table, precision: Precision) -> Array | None:
     return np.exp2(np.round(np.log2(np.maximum(units, _LEAST_UNIT))))
 
 
-def _spreads_without_fill_values(table: Table, sample: Array) -> Array:
+def _spreads_without_sentinels(table: Table, sample: Array) -> Array:
     """Give the spreads, mending any that a common code such as −999 has stretched.
 
     Such a code is the least or the greatest value of its column. The *inner* values, between
     those two, are then narrow beside it. If few rows have one, or they differ only by noise,
     the column is a flag instead.
     """
-    (least, greatest), (medians, spreads) = table.box, table.columns
+    (least, greatest), (medians, spreads, _) = table.box, table.columns
     inner = np.where((least < sample) & (sample < greatest), sample, medians)
     inner_spreads = np.ptp(inner, axis=0) / 2
     are_common = np.mean(np.abs(inner - medians) > _NOISE * spreads, axis=0) >= _SHARE_OF_ROWS

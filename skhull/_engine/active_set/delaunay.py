@@ -12,13 +12,13 @@ iterate with curvature 1, whose direction leads to the centre. The *symbolic per
 The *walk* is the method of multipliers (R. Rockafellar, "Augmented Lagrangians and applications
 of the proximal point algorithm in convex programming", Mathematics of Operations Research 1,
 1976). It holds a face, whose residual r leads to p, and a sphere through that face, with the
-centre c. With a *stride* τ, it repeats three parts until r is 0.
+centre c. With the *penalty parameter* τ, it repeats three parts until r is 0.
 
 1. Empty the sphere. A row within it enters the face, and the weights shift until that row too
    is on the sphere. Every change in r moves c by τ times as much. This is Wolfe's method for
    the cost Σ αᵢ (|xᵢ - c₀|² / 2 + ε h(i)) + τ |r|² / 2, where c₀ = c - τ r stays put.
 2. Project p on the face, which leaves the sphere as it is.
-3. Lengthen the stride, and push c by τ r.
+3. Raise τ, and push c by τ r.
 
 For a linear programme that ends after finitely many pushes. It needs no special case for flat
 data or for a point on the boundary. Any face and sphere will do to start from, and any row
@@ -55,11 +55,11 @@ from ..tolerances import (
     WALK_ZERO,
 )
 from ..tuning import (
+    LARGE_PENALTY,
     LARGEST_FIRST_FACE,
-    LONG_STRIDE,
-    SHORT_STRIDE,
+    PENALTY_GROWTH,
+    SMALL_PENALTY,
     SPHERE_OFFSET,
-    STRIDE_GROWTH,
     WALK_SHORTLIST,
 )
 from .face import (
@@ -137,12 +137,12 @@ def walk(
     dual: Dual,
     members: Array,
     goal: Goal,
-    stride: float,
+    penalty: float,
 ) -> float:
     """Find the most local weights on a working set and the support, and their sphere.
 
-    ``stride`` is what the last walk gave, or 0. Give the one at which this walk reached p, or 0
-    if it did not, and has left the weights as they were.
+    ``penalty`` is what the last walk gave, or 0. Give the one at which this walk reached p, or
+    0 if it did not, and has left the weights as they were.
     """
     state, terms, trial, residual = point.state, dual.terms, scratch.trial, scratch.residual
     centre, candidates = scratch.sphere.centre, scratch.candidates[: len(members) + state.size]
@@ -156,20 +156,20 @@ def walk(
 
     copy(trial.query, point.query)
     _copy_weights(trial, point)
-    if not stride and state.size > LARGEST_FIRST_FACE:
+    if not penalty and state.size > LARGEST_FIRST_FACE:
         # To mend a large face takes longer than to grow one from the innermost row.
         score_rows(rows, dual, candidates, scores, False)
         trial.support[0], trial.weights[0] = candidates[largest(scores)], 1.0
-        trial.state.size, stride = 1, SHORT_STRIDE
-    stride = stride or LONG_STRIDE
+        trial.state.size, penalty = 1, SMALL_PENALTY
+    penalty = penalty or LARGE_PENALTY
     measure(trial, rows, ruler, residual)
     add(residual, -1.0, point.residual)  # p is the query less this.
     trial.state.extent, trial.state.uses_qr = max(state.extent, norm(residual)), True
 
     trial.state.steps = n_restarts = 0
-    while stride:
+    while penalty:
         _set_up(face, scratch, rows, dual, candidates)
-        stride = _approach(face, scratch, terms, stride, goal.max_steps - state.steps)
+        penalty = _approach(face, scratch, terms, penalty, goal.max_steps - state.steps)
         store(face, trial)
         if not face.head.has_anchor:
             continue
@@ -183,7 +183,7 @@ def walk(
         n_restarts += 1
     state.steps += trial.state.steps
     has_arrived = norm(residual) <= WALK_ZERO * max(trial.state.extent, goal.spread)
-    if not (stride and has_arrived and norm(centre) < np.inf):
+    if not (penalty and has_arrived and norm(centre) < np.inf):
         return 0.0
 
     _copy_weights(point, trial)
@@ -193,7 +193,7 @@ def walk(
     score_rows(rows, dual, candidates, scores, False)
     terms.absolute_tolerance = 2 * max(scores[largest(scores)], 0.0)
     set_initial_cutoff(terms, scores, state.size, 0.0)
-    return stride
+    return penalty
 
 
 @routine
@@ -226,36 +226,36 @@ def _set_up(
 
 @routine
 def _approach(
-    face: Face, scratch: WalkScratch, terms: Record, stride: float, max_steps: int
+    face: Face, scratch: WalkScratch, terms: Record, penalty: float, max_steps: int
 ) -> float:
     """Repeat the three parts until the face reaches p, can get no nearer, or loses its anchor.
 
-    Give the stride by then, or 0 if the walk has failed.
+    Give the penalty by then, or 0 if the walk has failed.
     """
     state, residual = scratch.trial.state, scratch.residual
     while True:
         steps_before = state.steps
-        if not _empty_sphere(face, scratch, terms, stride, max_steps):
+        if not _empty_sphere(face, scratch, terms, penalty, max_steps):
             return 0.0
         _project(face, scratch)
         if not face.head.has_anchor:
-            return stride
+            return penalty
         state.extent = max(state.extent, extent(face))
         if is_zero(norm(residual), state.extent):
-            return stride
+            return penalty
 
         if state.steps == steps_before:  # No row has entered, so push until one must.
             contact = _first_contact(face, scratch, terms.relative_tolerance)
             if contact == np.inf:
-                return stride
-            stride = max(stride, contact)
-        stride *= STRIDE_GROWTH
-        add(scratch.sphere.centre, stride, residual)
+                return penalty
+            penalty = max(penalty, contact)
+        penalty *= PENALTY_GROWTH
+        add(scratch.sphere.centre, penalty, residual)
 
 
 @routine
 def _empty_sphere(
-    face: Face, scratch: WalkScratch, terms: Record, stride: float, max_steps: int
+    face: Face, scratch: WalkScratch, terms: Record, penalty: float, max_steps: int
 ) -> bool:
     """Let rows enter until none is within, or the anchor is lost. Give False if that fails."""
     sphere, state, n_loaded = scratch.sphere, scratch.trial.state, face.head.n_loaded
@@ -266,7 +266,7 @@ def _empty_sphere(
         is_entry = best >= 0
         if is_entry and not append(face, sphere.slots[best]):
             return False
-        if _touch(face, scratch, terms, stride, 1 if is_entry else face.head.rank) or is_entry:
+        if _touch(face, scratch, terms, penalty, 1 if is_entry else face.head.rank) or is_entry:
             state.steps += 1
             if state.steps >= max_steps:
                 return False
@@ -306,7 +306,7 @@ def _tolerance(terms: Record, radius: float, length: float) -> float:
 
 
 @routine
-def _touch(face: Face, scratch: WalkScratch, terms: Record, stride: float, count: int) -> bool:
+def _touch(face: Face, scratch: WalkScratch, terms: Record, penalty: float, count: int) -> bool:
     """Shift the weights until the face's last ``count`` rows are on the sphere, like the rest.
 
     With their violations v, and Rᵀw = v, c must change by -Q w, and so r by -Q w / τ. Where a
@@ -331,12 +331,12 @@ def _touch(face: Face, scratch: WalkScratch, terms: Record, stride: float, count
             shift[i] = (shift[i] - dot(shift[first:i], column[first:])) / column[i]
             add(move, -shift[i], face.basis[i])
         for i in range(first, rank):
-            shift[i] /= stride
-        # A dependent row has no part in Q, and must oust another however long the stride is.
+            shift[i] /= penalty
+        # A dependent row has no part in Q, and must oust another however large τ is.
         if not norm(face.basis[rank - 1]):
             shift[-1] = np.copysign(1.0, shift[-1])
         share, has_moved = _shift_weights(face, shift), True
-        add(scratch.residual, min(share, 1.0) / stride, move)
+        add(scratch.residual, min(share, 1.0) / penalty, move)
         add(sphere.centre, min(share, 1.0), move)
         state.extent = max(state.extent, extent(face))  # r keeps the rounding of each face.
     return has_moved
@@ -366,7 +366,7 @@ def _shift_weights(face: Face, shift: Array) -> float:
 
 @routine
 def _first_contact(face: Face, scratch: WalkScratch, tolerance: float) -> float:
-    """Give the least stride at which a push brings a row into a sphere just found empty."""
+    """Give the least penalty at which a push brings a row into a sphere just found empty."""
     sphere, rates = scratch.sphere, scratch.rates[: face.head.n_loaded]
     dot_rows(face.edges, sphere.slots, scratch.residual, rates)
     least_slope, contact = tolerance * norm(scratch.residual), np.inf

@@ -1,5 +1,6 @@
 """The primal iterate of each query: a point of the hull, as convex weights on a few rows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -79,12 +80,14 @@ def used_places(points: Points) -> Array:
     return np.arange(points.supports.shape[1]) < points.states["size"][:, None]
 
 
-def starting_at(points: Points, weights: sparse.csr_array) -> Points:
+def starting_at(
+    points: Points, weights: sparse.csr_array, indices_of: Callable[[Array], Array]
+) -> Points:
     """Give new points the supports of some weights (m, n). Their residuals are still unset."""
     points.states["size"] = np.diff(weights.indptr)
     points = with_capacity(points, points.states["size"].max())
     used = used_places(points)
-    points.supports[used], points.weights[used] = weights.indices, weights.data
+    points.supports[used], points.weights[used] = indices_of(weights.indices), weights.data
     return points
 
 

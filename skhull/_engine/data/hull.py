@@ -81,8 +81,17 @@ class Hull:
 
     @cached_property
     def spread(self) -> float:
-        """The largest spread of a column, in the hull's unit. Far rows do not change it."""
-        return float((self.table.columns.spreads * self.scale).max())
+        """The largest spread that no sentinel can have set, in the hull's unit."""
+        _, spreads, safe_spreads = self.table.columns
+        widths = spreads * self.scale
+        if largest := widths.max(where=safe_spreads == spreads, initial=0):
+            return float(largest)
+        return float(widths.min(where=widths > 0, initial=widths.max()))
+
+    @property
+    def safe_spreads(self) -> Array:
+        """Those of the columns, in the hull's unit."""
+        return self.table.columns.safe_spreads * self.scale
 
     def part(self, members: Array) -> "Hull":
         """Give the hull of some rows of the table, in the same metric."""
@@ -111,7 +120,7 @@ class Hull:
         if 0 < self.spread < SMALLEST_SPREAD and not self._is_rescaled:
             raise ValueError(
                 f"X has values over {1 / SMALLEST_SPREAD:.0e} times the spread of its typical "
-                "rows, whose distances would underflow beside them. Replace those fill values."
+                "rows, whose distances would underflow beside them. Replace those sentinels."
             )
 
     def as_queries(self, Q: Array) -> Array:

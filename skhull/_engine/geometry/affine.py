@@ -63,7 +63,7 @@ class AffineFrame:
     def __init__(self, raw: Hull, precision: bytes, heeds_far_rows: bool) -> None:
         raw.check_resolution()
         self.raw, self.precision = raw, np.frombuffer(precision)
-        self.tolerance = Tolerance(raw.table, DEFAULT_TOLERANCE, self.precision)
+        self.tolerance = self.tolerance_for(self.precision)
         self._medians, units = self.tolerance.medians, self.tolerance.units
         ranges = raw.table.box[1] - raw.table.box[0]
         widths = DEFAULT_TOLERANCE * units + self.tolerance.margins(self._medians)
@@ -79,7 +79,7 @@ class AffineFrame:
         self._axes, self._spreads = self._thick_axes(shares)
         self.is_flat = np.count_nonzero(self._axes.any(axis=0)) < np.count_nonzero(ranges)
         if (ranges > GROSS_DEVIATION * units).any() and not (self.is_flat or heeds_far_rows):
-            # Turning the axes would spread the rounding of a fill value to all columns.
+            # Turning the axes would spread the rounding of a sentinel to all columns.
             self._axes = np.eye(len(ranges))[:, ranges > 0]
             self._spreads = (units / self._widths)[ranges > 0]
 
@@ -90,9 +90,18 @@ class AffineFrame:
                 heights, radii = self._heights(edges)
                 self._thickness = max(self._thickness, (lengths(heights) / radii).max())
         self.hull = Hull(Table(self.coordinates))
-        steps = EPS * (np.abs(self._medians) + 4 * units) / self._widths
-        moves = steps @ np.abs(self._axes / self._spreads)
+        moves = np.abs(self.moves(EPS)).sum(axis=0)
         self.rounding = max(float(np.linalg.norm(moves)), 4 * CERTIFIED_ZERO)
+
+    def tolerance_for(self, precision: Array) -> Tolerance:
+        """Give that of membership, but in the spreads by which the frame resolves a column."""
+        table = self.raw.table
+        return Tolerance(table, DEFAULT_TOLERANCE, precision, table.columns.spreads)
+
+    def moves(self, precision: Array | float) -> Array:
+        """Give how the rounding of each column can move a typical row; (d, rank)."""
+        steps = precision * (np.abs(self._medians) + 4 * self.tolerance.units) / self._widths
+        return steps[:, None] * (self._axes / self._spreads)
 
     def attempts(self) -> Iterator["AffineFrame"]:
         """Give this frame and then, if it is asked for, the one that heeds far rows."""
@@ -101,9 +110,9 @@ class AffineFrame:
             yield self.raw.cached(AffineFrame, self.precision.tobytes(), True)
 
     def is_lost(self, coordinates: Array) -> bool:
-        """Tell whether a point is so far out on a needle that its rounding rivals the width.
+        """Tell whether a point is so far out on a needle that its rounding nears the width.
 
-        Rows that are all fill values make one. A needle along a column does no harm, as the
+        Rows that are all sentinels make one. A needle along a column does no harm, as the
         other columns keep their digits, and in the frame that heeds far rows it is none.
         """
         if np.abs(coordinates).max() < _VERY_FAR:

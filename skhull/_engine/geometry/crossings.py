@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..certificate import Tolerance, lengths
+from ..certificate import lengths
 from ..data.hull import Hull, power_of_two
 from ..data.table import Table
 from ..membership import separate
@@ -114,7 +114,8 @@ def _rise(
     origins = frame.on_coordinates(weights) @ lifted.table[:]
     up = np.zeros_like(origins)
     up[:, -1] = 1
-    exits = cast(lifted, origins, up, frame.rounding, resources)
+    moves = np.pad(frame.moves(frame.precision), [(0, 0), (0, 1)])  # The heights are exact.
+    exits = cast(lifted, origins, up, frame.rounding, resources, moves)
     is_rebuilt = frame.rebuilds(frame.mixtures(weights), frame.on_table(exits.weights))
     return Answers(exits.points[:, -1], exits.converged & is_rebuilt)
 
@@ -136,7 +137,7 @@ def _cross(
     resources: Resources,
 ) -> _Crossings:
     """Cast rays from the point of some weights (1, n), or the mean, through each query."""
-    tolerance = Tolerance(frame.raw.table, DEFAULT_TOLERANCE, precision)
+    tolerance = frame.tolerance_for(precision)
     start, first_origin = frame.mean if source is None else frame.locate(source)
     # A ray that is off the span leaves at once, and one that has no direction never does.
     shares, points = np.where(is_inside, np.inf, 0), np.repeat(start, len(Q), axis=0)
@@ -151,7 +152,8 @@ def _cross(
 
         origins = np.repeat(origin, len(rays), axis=0)
         directions = directions[rays] / sizes[rays, None]
-        exits = cast(attempt.hull, origins, directions, attempt.rounding, resources)
+        moves = attempt.moves(precision)
+        exits = cast(attempt.hull, origins, directions, attempt.rounding, resources, moves)
         shares[rays] = exits.lengths / sizes[rays]
         weights = attempt.on_table(exits.weights)
         points[rays] = frame.mixtures(weights)

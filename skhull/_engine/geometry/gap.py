@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..certificate import lengths
+from ..certificate import Accuracy, column_rounding, has_converged, lengths
 from ..data.hull import Hull, power_of_two
 from ..membership import separate
 from ..problem import Problem, Resources, weight_matrix
@@ -29,18 +29,10 @@ from ..runtime.threads import single_threaded_blas
 from ..runtime.vectors import Array
 from ..solve import solve
 from ..sparse.table import Matrix, by_column, less_row, table_of
-from ..tolerances import (
-    ABSOLUTE_GAP,
-    CERTIFIED_ZERO,
-    EPS,
-    RELATIVE_GAP,
-    SOLVE_ROUNDING,
-    float64_error,
-)
+from ..tolerances import EPS, float64_error
 
 _HEIGHT = 4  # h, in radii. More would cost digits, and fewer would cost projections.
 _MOST_PROJECTIONS = 12
-_LARGEST_GAP = 2.0**-7  # Bounds further apart than this share never meet, whatever the extent.
 _FIRST_ROWS = 128  # Of each side. They also give its centre, and any would be right.
 _ROWS_PER_USED_ROW = 8  # Each side adds so many. With fewer, a large support takes many rounds.
 _CACHED_VALUES = 2**15
@@ -62,7 +54,7 @@ class _Pair(NamedTuple):
     """A point of each hull."""
 
     distance: float
-    allowance: float  # How far below the distance a lower bound counts as meeting it.
+    sizes: Array  # (d,) Of the columns, as `column_rounding` takes them.
     weights: Array  # On the shortlist, as it was then.
 
 
@@ -78,7 +70,7 @@ class _Slab(NamedTuple):
 def find_gap(A: Matrix, B: Matrix, resources: Resources) -> Gap:
     """Give the nearest points of two hulls and the widest slab between them, if any."""
     shortlist = _Shortlist(_Side(A, 1), _Side(B, -1))
-    pair = _Pair(np.inf, 0.0, np.empty(0))
+    pair = _Pair(np.inf, np.zeros(A.shape[1]), np.empty(0))
     slab = _Slab(0.0, np.full(A.shape[1], np.nan), np.nan)
     proposals, converged = shortlist.proposals(resources), False
     while not converged and (proposal := next(proposals, None)):
@@ -88,13 +80,21 @@ def find_gap(A: Matrix, B: Matrix, resources: Resources) -> Gap:
         if pair.distance and direction.any():
             found, reaches = shortlist.slab(direction)
             slab = max(slab, found, key=lambda each: each.width)
-        is_proved = slab.width > 0 or pair.distance == 0
-        converged = bool(is_proved and pair.distance - slab.width <= pair.allowance)
+        converged = _have_met(pair, slab)
         if not converged and reaches and shortlist.grow(reaches, weights):
             proposals = shortlist.proposals(resources)  # Those of the old rows are dropped.
     distance = max(pair.distance, slab.width)  # Only by rounding can the slab be wider.
     weights_a, weights_b = shortlist.on_sides(pair.weights)
     return Gap(distance, slab.width, converged, weights_a, weights_b, *slab[1:])
+
+
+def _have_met(pair: _Pair, slab: _Slab) -> bool:
+    """Tell whether there is a common point, or a slab as wide as the pair is apart."""
+    if not (pair.distance and slab.width > pair.distance / 2):
+        return not pair.distance
+    size, own_size = lengths(pair.sizes[None])[0], np.abs(slab.normal) @ pair.sizes
+    distance, d = max(pair.distance, slab.width), len(pair.sizes)
+    return bool(has_converged(distance, slab.width, Accuracy(0.0), 0.0, d, size, own_size))
 
 
 class _Side:
@@ -157,7 +157,7 @@ class _Shortlist:
         for radius in self._radii():
             heights = self.signs[:, None] * (_HEIGHT * radius or 1)
             hull = Hull(table_of(_joined(self.edges, heights, axis=1)))
-            self.spreads = hull.table.columns.spreads[:-1]
+            self.spreads = hull.table.columns.safe_spreads[:-1]
             yield from self._projections(hull, resources)
         # A narrow column may be all that parts the hulls, or that their weights miss in.
         query = np.r_[self.shift / 2, 0][None]
@@ -174,15 +174,10 @@ class _Shortlist:
             weights[is_own] = own / own.sum()
         used = np.flatnonzero(weights)
         difference = self.shift - weights[used] @ self.edges[used]
-        sizes = np.abs(self.shift) + weights[used] @ abs(self.edges[used])
-        distance, extent = lengths(np.array([difference, sizes + self.spreads]))
+        sizes = np.abs(self.shift) + weights[used] @ abs(self.edges[used]) + self.spreads
         # A common point must be one in every column, however narrow.
-        is_common = (np.abs(difference) <= SOLVE_ROUNDING * (sizes + self.spreads)).all()
-        if is_common and distance <= CERTIFIED_ZERO * extent:
-            distance = 0.0
-        error = float64_error(len(sizes))
-        allowance = RELATIVE_GAP * distance + (ABSOLUTE_GAP + 4 * error) * extent
-        return _Pair(float(distance), min(allowance, _LARGEST_GAP * distance), weights)
+        is_common = (np.abs(difference) <= column_rounding(sizes, 0.0)).all()
+        return _Pair(0.0 if is_common else float(lengths(difference[None])[0]), sizes, weights)
 
     def slab(self, direction: Array) -> tuple[_Slab, list[Array]]:
         """Give the room between the hulls along a direction, less rounding; and the reaches."""

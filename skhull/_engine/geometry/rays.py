@@ -37,12 +37,18 @@ class Exits(NamedTuple):
 
 
 def cast(
-    hull: Hull, origins: Array, directions: Array, rounding: float, resources: Resources
+    hull: Hull,
+    origins: Array,
+    directions: Array,
+    rounding: float,
+    resources: Resources,
+    moves: Array | None = None,
 ) -> Exits:
     """Follow rays from points of a hull (m, d), in directions (m, d) of length 1.
 
     The rows must be float64, centred, and of a spread near 1, as `affine` makes them. A ray
-    that runs along a face, no more than ``rounding`` outside it, counts as on it.
+    that runs along a face, no more than ``rounding`` outside it, counts as on it. So does
+    one that the input's rounding could put there: some mix of ± each row of ``moves`` (k, d).
     """
     bounds = _first_bounds(hull, origins, directions)
     points = origins + bounds[:, None] * directions
@@ -54,10 +60,11 @@ def cast(
             break
         problem = Problem(starts=starts, with_residuals=True)
         solution = solve(hull, points[active], problem, resources.quietly())
-        steps = np.minimum(_steps(solution, directions[active], rounding), bounds[active])
+        slack = rounding if moves is None else np.maximum(_reach(solution, moves), rounding)
+        steps = np.minimum(_steps(solution, directions[active], slack), bounds[active])
         is_done = (steps == 0) | solution.out_of_steps | (n_left == 0)
         sizes = 1 + lengths(points[active])
-        converged[active] = solution.distances <= rounding + SOLVE_ROUNDING * sizes
+        converged[active] = solution.distances <= slack + SOLVE_ROUNDING * sizes
         finished.append(active[is_done])
         weights.append(solution.weights[is_done])
         resources.progress(len(finished[-1]))
@@ -78,7 +85,14 @@ def _first_bounds(hull: Hull, origins: Array, directions: Array) -> Array:
         return ((rooms * (1 + ZERO) + _ROOM) / np.abs(directions)).min(axis=1)
 
 
-def _steps(solution: Solution, directions: Array, rounding: float) -> Array:
+def _reach(solution: Solution, moves: Array) -> Array:
+    """Give how far some moves together can go along each normal."""
+    assert solution.residuals is not None
+    sizes = lengths(solution.residuals)
+    return np.abs(solution.residuals @ moves.T).sum(axis=1) / np.where(sizes > 0, sizes, 1)
+
+
+def _steps(solution: Solution, directions: Array, rounding: Array | float) -> Array:
     """Give how far back along its ray each point's separating plane is, or 0 without one."""
     assert solution.residuals is not None
     gaps = solution.lower_bounds * lengths(solution.residuals)

@@ -3,7 +3,9 @@
 1. In low dimension, a few rays inscribe a polytope whose rows need no solve at all.
 2. The rest are taken from the outside in. A row is a *candidate* unless those before hold it.
 3. A candidate is a vertex if a plane separates it from the other candidates.
-4. The few that have neither proof, as among fill values, get the test of `membership`.
+4. The few that have neither proof, as among sentinels, get the test of `membership`.
+5. The vertices alone may have narrower spreads than all rows, and so a smaller tolerance. Rows
+   that this leaves outside come back.
 
 So each vertex has a plane, and every other row has weights on rows that were kept longer.
 """
@@ -27,6 +29,7 @@ from .rays import cast
 _ROWS_PER_RAY = 12  # With fewer, the rays cost more than the solves that they spare.
 _SHELL_SHARE = 64
 _FIRST_BATCH = 256
+_NARROWER = 8  # With spreads this much narrower, the tolerance still covers a frame's rounding.
 _WELL_INSIDE = 1 - 2.0**-20
 
 
@@ -38,7 +41,8 @@ def vertices(frame: AffineFrame, resources: Resources) -> Answers:
     resources.progress(len(frame.raw.table) - len(rows))
     candidates = _candidates(frame, rows, resources)
     kept, is_proved = _extreme(frame, candidates, resources)
-    return _settled(frame, frame.raw.distinct[kept], is_proved, resources.quietly())
+    found = _settled(frame, frame.raw.distinct[kept], is_proved, resources.quietly())
+    return _completed(frame, found, resources.quietly())
 
 
 def _is_well_inside(points: Array, resources: Resources) -> Array:
@@ -115,6 +119,30 @@ def _settled(
         is_proved[k] = verdict.converged[0]
         is_kept[k] = not (is_proved[k] and verdict.inside[0])
     return Answers(rows[is_kept], is_proved[is_kept])
+
+
+def _completed(frame: AffineFrame, found: Answers, resources: Resources) -> Answers:
+    """Add vertices until a membership test that is fitted on them alone holds every row."""
+    (rows, is_proved), table = found, frame.raw.table
+    while len(others := np.setdiff1d(frame.raw.distinct, rows)):
+        hull = Hull(Table(frame.rows(rows)))
+        is_as_wide = hull.table.columns.safe_spreads >= table.columns.spreads / _NARROWER
+        if is_as_wide.all() and not frame.is_flat:
+            break
+        missing = [rows[:0]]
+        for part in chunks(len(others), table.shape[1]):
+            points, options = frame.rows(others[part]), {"precision": frame.precision}
+            outside = np.flatnonzero(~separate(hull, points, resources, **options).inside)
+            verdict = separate(hull, points[outside], resources, **options, with_proofs=True)
+            # The row that is farthest along a normal is a vertex.
+            edges = points[outside] - table.columns.medians
+            farthest = [np.argmax(edges @ normal) for normal in verdict.normals]
+            missing.append(others[part][outside[farthest]])
+        if not len(added := np.unique(np.concatenate(missing))):
+            break
+        rows, is_proved = np.r_[rows, added], np.r_[is_proved, np.ones(len(added), bool)]
+    order = np.argsort(rows)
+    return Answers(rows[order], is_proved[order])
 
 
 def _holds(

@@ -17,7 +17,14 @@ from .. import tuning
 from ..active_set.face import solve_backward, solve_forward
 from ..active_set.points import is_zero
 from ..active_set.quadratic import level, minimise, new_scratch
-from ..certificate import allowed_gap, dual_bound, dual_value, is_rounding
+from ..certificate import (
+    Accuracy,
+    alternative_window,
+    dual_bound,
+    dual_value,
+    has_converged,
+    size_along,
+)
 from ..data.hull import Hull
 from ..data.rows import Rows, as_rows, read_edge
 from ..problem import Problem, Solution, weight_matrix
@@ -32,10 +39,8 @@ from ..tolerances import (
     LIGHT_WEIGHT,
     NEGLIGIBLE_MOVE,
     RELATIVE_GAP,
-    RIVAL_DISTANCE,
     THIN_PIVOT,
     THINNEST_REFINED,
-    ZERO,
     float64_error,
 )
 from .matrix import Gram, is_simplex, most_steps
@@ -48,6 +53,7 @@ _STATE = np.dtype(
         ("least_pivot", np.float64),  # Of the support.
         ("target_square", np.float64),  # |t|²
         ("residual_square", np.float64),  # |r|²
+        ("n_missed", np.intp),  # The columns in which r is more than rounding.
         ("length", np.float64),  # |v|
         ("distance", np.float64),
         ("lower_bound", np.float64),
@@ -67,11 +73,11 @@ class _Task(NamedTuple):
     row_numbers: Array  # (n,)
     locality: float
     tol: float
-    spread: float
+    safe_spreads: Array  # (d,)
     unit: float
     max_steps: int
     must_be_unique: bool
-    may_have_rivals: bool
+    may_have_alternatives: bool
 
 
 class _Tile(NamedTuple):
@@ -165,11 +171,11 @@ def _task(hull: Hull, Q: Array, problem: Problem) -> _Task:
         row_numbers=hull.distinct,
         locality=float(problem.locality),
         tol=float(problem.tol),
-        spread=hull.spread,
+        safe_spreads=hull.safe_spreads,
         unit=hull.unit,
         max_steps=most_steps(len(hull.distinct)),
         must_be_unique=problem.most_local,
-        may_have_rivals=problem.most_local and not hull.cached(is_simplex),
+        may_have_alternatives=problem.most_local and not hull.cached(is_simplex),
     )
 
 
@@ -190,7 +196,7 @@ def _solve_tiles(
 
         write_product(tile.weights[:size], gram.edges, tile.directions)
         for i in range(size):
-            _measure(states[i], tile.targets[i], tile.directions[i], task.locality)
+            _measure(gram, states[i], tile.targets[i], tile.directions[i], task.locality)
         write_inner_products(tile.directions[:size], gram.edges, tile.products)
 
         for is_refined in range(2):
@@ -255,16 +261,17 @@ def _start_from_affine_hull(
 
 
 @vectorised
-def _measure(state: Record, target: Array, point: Array, locality: float) -> None:
+def _measure(gram: Gram, state: Record, target: Array, point: Array, locality: float) -> None:
     """Note the lengths of t, r and v, and replace the edge to the point by v."""
     target_square = residual_square = square = 0.0
+    zeros, n_missed = gram.zeros, 0
     for k in range(len(target)):
         t, r = target[k], target[k] - point[k]
         point[k] = v = r + locality * point[k]
         target_square, residual_square = target_square + t * t, residual_square + r * r
-        square += v * v
+        square, n_missed = square + v * v, n_missed + (abs(r) > zeros[k])
     state.target_square, state.residual_square = target_square, residual_square
-    state.length = np.sqrt(square)
+    state.length, state.n_missed = np.sqrt(square), n_missed
 
 
 @routine
@@ -298,9 +305,8 @@ def _is_proved(
     if state.lower_bound > task.thresholds[query]:
         return True
 
-    if not locality and is_rounding(distance, bound, extent, task.spread):
-        # The extent of the face itself may be far less than that from the centre.
-        if not (is_zero(distance, extent) and is_rounding(distance, bound, 0.0, task.spread)):
+    if not locality and bound <= distance / 2:
+        if state.n_missed or not is_zero(distance, extent):
             return False
         state.distance = state.lower_bound = 0.0
     else:
@@ -309,8 +315,10 @@ def _is_proved(
         if not excess <= max(task.tol, RELATIVE_GAP / 4) * distance**2:
             return False
         size = max(radius, target_length) if locality else radius
-        allowed = task.tol * distance + allowed_gap(distance, size, d, locality)
-        if not abs(distance - bound) <= allowed:
+        own_size = size_along(tile.directions[i], task.safe_spreads, locality)
+        if not has_converged(
+            distance, bound, Accuracy(task.tol, 0.0), locality, d, size, own_size
+        ):
             return False
     return not task.must_be_unique or _is_unique(gram, task, tile, i, mean, extent, is_refined)
 
@@ -346,14 +354,16 @@ def _is_unique(
         return False
     if 0 < state.moment < (THIN_PIVOT * radius) ** 2:  # Its root magnifies the weights' errors.
         return False
-    if not task.may_have_rivals:
+    if not task.may_have_alternatives:
         return True
-    bar = mean - (RIVAL_DISTANCE * state.length + ZERO * extent) * max(radius, 1.0)
-    n_rivals = 0
+    bar = mean - alternative_window(state.length, extent, radius)
+    n_alternatives = 0
     for j in range(len(gram.squares)):
         is_idle = not tile.weights[i, j] and tile.target_products[i, j] > -np.inf
-        n_rivals += is_idle and tile.products[i, j] - task.locality * gram.squares[j] / 2 > bar
-    return state.distance > 0 and not n_rivals
+        n_alternatives += (
+            is_idle and tile.products[i, j] - task.locality * gram.squares[j] / 2 > bar
+        )
+    return state.distance > 0 and not n_alternatives
 
 
 @routine
@@ -376,7 +386,7 @@ def _refine(
     write_product(moves[:count], gram.edges, spare.directions)
     for k in range(count):
         i = queries[k]
-        _measure(tile.states[i], tile.targets[i], spare.targets[k], locality)
+        _measure(gram, tile.states[i], tile.targets[i], spare.targets[k], locality)
         # Computed afresh from the weights, a short direction would be turned by rounding.
         add(tile.directions[i], -1.0, spare.directions[k])
         copy(spare.directions[k], tile.directions[i])

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from .. import tuning
+from ..certificate import column_rounding
 from ..data.hull import Hull
 from ..data.table import Table
 from ..problem import Problem, Resources
 from ..runtime.batching import chunks
 from ..runtime.interrupts import check_interrupt
 from ..runtime.vectors import Array
-from ..tolerances import LARGEST_GRAM_RADIUS, SMALLEST_SPREAD, THINNEST_REFINED
+from ..tolerances import EPS, LARGEST_GRAM_RADIUS, SMALLEST_SPREAD, THINNEST_REFINED
 
 
 class Gram(NamedTuple):
@@ -23,6 +24,7 @@ class Gram(NamedTuple):
     matrix: Array  # (n, n)
     squares: Array  # (n,), its diagonal
     radius: float  # The longest edge.
+    zeros: Array  # (d,) The miss that counts as 0 in a column, less the rounding of its edges.
     # For a small simplex, Rᵀ and z of `quadratic` with all rows in the support; or else empty.
     factor: Array
     ones: Array
@@ -95,7 +97,9 @@ def gram_of(hull: Hull) -> Gram | None:
     radius = float(np.sqrt(squares.max()))
     if not SMALLEST_SPREAD < radius <= LARGEST_GRAM_RADIUS * hull.spread:
         return None
-    gram = Gram(centre, edges, matrix, squares, radius, np.empty((0, 0)), np.empty(0))
+    zeros = column_rounding(hull.safe_spreads, centre * hull.scale)
+    zeros -= 2 * EPS * np.maximum(edges.max(axis=0), -edges.min(axis=0))
+    gram = Gram(centre, edges, matrix, squares, radius, zeros, np.empty((0, 0)), np.empty(0))
     if len(edges) > tuning.MOST_AFFINE_START_ROWS or not _is_simplex(gram):
         return gram
     factor = np.linalg.cholesky(matrix + radius**2)

@@ -51,7 +51,7 @@ class AugmentedDuals(NamedTuple):
 
 
 def frame_of(hull: Hull) -> Frame:
-    medians, spreads = hull.table.columns
+    medians, spreads, _ = hull.table.columns
     ranges = hull.table.box[1] - hull.table.box[0]
     # The floors keep float32 from overflowing on an outlier.
     widths = np.maximum(spreads, FLOAT32_WIDTH_SHARE * ranges) * hull.scale

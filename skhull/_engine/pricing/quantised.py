@@ -68,7 +68,7 @@ def suits_bytes(hull: Hull) -> bool:
     """Tell whether the rows are thick beside what rounding them to bytes loses.
 
     Their *thickness* is a typical row's distance from the span of a few others. It is too small
-    for flat data, far clusters, fill values or one huge column. Nearly every row would then be
+    for flat data, far clusters, sentinels or one huge column. Nearly every row would then be
     in doubt, and each pass would be made again in float32.
     """
     if has_own_bytes(hull):

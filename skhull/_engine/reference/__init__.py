@@ -15,6 +15,7 @@ _MAX_STEPS = 20_000
 # A residual that is recomputed from weights turns with their rounding, so it can be relied
 # on to prove only about half as many digits as they have.
 _PROVABLE = 1e-6
+_MOST_SPREADS = 16  # A wider range is that of far rows, and loosens no accuracy.
 
 
 def check_solver(solver: object) -> None:
@@ -31,7 +32,8 @@ def claims_of(
     """Run the problem's solver on one block of queries."""
     hull = pricer.hull
     widest = float((np.ptp(hull.table.box, axis=0) * hull.scale).max())  # At most the diameter.
-    wanted = Accuracy(max(float(problem.tol), 1e-12), 1e-14)
+    widest = min(widest, _MOST_SPREADS * hull.spread)
+    wanted = Accuracy(max(float(problem.tol), 1e-12), 1e-14 * widest)
     if problem.solver == "greedy":
         tol = float(problem.tol) or GREEDY_TOLERANCE
         wanted = Accuracy(tol, tol * widest)

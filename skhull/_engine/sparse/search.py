@@ -17,14 +17,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .. import tuning
-from ..certificate import allowed_gap, dual_bound, dual_value
+from ..certificate import Accuracy, alternative_window, dual_bound, dual_value, has_converged
 from ..data.hull import Hull
 from ..data.table import Table
 from ..problem import Problem, Resources, Solution
 from ..runtime.interrupts import check_interrupt
 from ..runtime.jit import kernel
 from ..runtime.vectors import Array, norm
-from ..tolerances import NEIGHBOUR_TIE_BREAK, RELATIVE_GAP, RIVAL_DISTANCE, ZERO
+from ..tolerances import NEIGHBOUR_TIE_BREAK, RELATIVE_GAP, ZERO
 from .edges import (
     Frame,
     Target,
@@ -137,7 +137,7 @@ class Search:
                     answer.converged = False
                     entrants = self._best(max(len(working), tuning.SPARSE_SEEDS), working)
             if self.most_local and not len(entrants):
-                entrants = self._rivals(answer, working)
+                entrants = self._alternatives(answer, working)
             if not len(entrants):
                 return answer
             if answer.out_of_steps:
@@ -193,10 +193,14 @@ class Search:
 
     def _is_proved(self, answer: Answer, bound: float, size: float) -> bool:
         """Tell whether a bound is enough, among edges of this size and with no doubt of 0."""
-        allowed = _allowed_gap(answer.distance, size, len(answer.columns), self.locality)
-        allowed += self.problem.tol * answer.distance
-        gap = abs(answer.distance - bound)
-        return bound > self.threshold or gap <= min(allowed, answer.distance / 2)
+        distance, d, own_size = answer.distance, len(answer.columns), 0.0
+        if size and distance:  # As `size_along`.
+            hull, columns = self.shop.hull, answer.columns
+            spreads = hull.table.columns.safe_spreads[columns] * hull.scale[columns]
+            own_size = np.abs(answer.residual) @ spreads / distance
+        accuracy = Accuracy(self.problem.tol)
+        converged = has_converged(distance, bound, accuracy, self.locality, d, size, own_size)
+        return bound > self.threshold or (converged and bound >= distance / 2)
 
     def _best(self, count: int, taken: Array) -> Array:
         """Give the rows of highest violation, of those that are not taken."""
@@ -215,12 +219,12 @@ class Search:
         keys *= 1 + NEIGHBOUR_TIE_BREAK * 2.0**-64 * self._hashes(near)
         return near[np.argsort(keys, kind="stable")[:count]]
 
-    def _rivals(self, answer: Answer, taken: Array) -> Array:
+    def _alternatives(self, answer: Answer, taken: Array) -> Array:
         """Give the rows, other than those taken, that could carry weight at the same point."""
         support = self.rows[answer.support]
         if answer.distance:  # They lie on the hyperplane of the last pass.
             extent = np.sqrt(self.edges.squares[support].max()) + answer.radius
-            window = RIVAL_DISTANCE * answer.distance + ZERO * extent
+            window = alternative_window(answer.distance, extent, 1.0)
             near = np.flatnonzero(self.highs > self.lows[answer.support].min() - window)
         elif len(support) > 1:
             near = np.arange(len(self.rows))
@@ -234,7 +238,7 @@ class Search:
 
     def _localise(self, answer: Answer) -> Answer:
         """Share out anew the weight of rows that are dependent, or leave that to `_settle`."""
-        touching = np.concatenate([answer.support, self._rivals(answer, answer.support)])
+        touching = np.concatenate([answer.support, self._alternatives(answer, answer.support)])
         weights = np.zeros(len(touching))
         weights[: len(answer.weights)] = answer.weights
         programme, _ = self._programme(touching)
@@ -287,8 +291,3 @@ def _measured(programme: Programme, rows: Array, weights: Array, columns: Array)
 def _lower_bound(direction: Array, target: Array, locality: float, violation: float) -> float:
     value, rounding = dual_value(direction, target, locality)
     return dual_bound(value - rounding, violation, norm(direction), locality)
-
-
-@kernel
-def _allowed_gap(distance: float, size: float, d: int, locality: float) -> float:
-    return allowed_gap(distance, size, d, locality)
