@@ -167,8 +167,10 @@ def column_rounding(size: Any, value: Any) -> Any:
     """Give the miss that counts as 0 in a column, or in each, where a query has this value.
 
     A column's *size* is its safe spread, plus the weighted sizes of the support's edges in it.
+    Where that is within the rounding of the value, the column is a constant, and gets this.
     """
-    return CERTIFIED_ZERO * size + VALUE_ROUNDING * abs(value)
+    of_value = VALUE_ROUNDING * abs(value)
+    return CERTIFIED_ZERO * size + of_value * (size <= of_value)
 
 
 @register_jitable
@@ -281,7 +283,7 @@ def _judge(
             measures[i].converged = False
             continue
         moment = measure(point, rows, ruler, residual)[1]
-        while drop_negligible_rows(point, ruler):
+        while drop_negligible_rows(point, rows, ruler, residual, standard.safe_spreads):
             moment = measure(point, rows, ruler, residual)[1]
         distance = np.sqrt((1 - locality) * dot(residual, residual) + locality * moment)
         size = max(norm(ruler.target), 1.0) if locality else 1.0
@@ -294,7 +296,7 @@ def _judge(
             _write_sizes(point, rows, ruler, standard.safe_spreads, sizes)
             if not locality:
                 distance = _without_rounding(point, rows, bound, sizes, residual)
-            own_size = size_along(residual, sizes, locality)
+            own_size = size_along(point.residual if bound else residual, sizes, locality)
             converged = has_converged(distance, bound, accuracy, locality, d, size, own_size)
         measures[i].distance, measures[i].radius = distance, np.sqrt(moment)
         measures[i].converged, lower_bounds[i] = converged, min(bound, distance)

@@ -46,8 +46,8 @@ MOST_BYTE_COLUMNS = 2**15  # So many products of two bytes fit in 32 bits.
 # "Zero". A residual this much shorter than the extent of its face ends a solve as inside,
 ZERO = 2.0**-44
 # but a distance is 0 only if the final weights miss in each column by at most the first share
-# of that column's size, plus the second of the query's value.
-CERTIFIED_ZERO, VALUE_ROUNDING = 16 * ZERO, 16 * EPS
+# of that column's size, or in a constant column by the second of its value.
+CERTIFIED_ZERO, VALUE_ROUNDING = 16 * ZERO, 32 * EPS
 WALK_ZERO = 4 * ZERO  # A walk that ends this near its point has reached it.
 # A residual is recomputed if it has passed through faces this many times as large as its own,
 # or if it is taken for 0, that many times. A restart can gain up to 13 digits.
@@ -66,7 +66,7 @@ CRUDE_BOUND_LOSS = 2.0**-34
 # plus the second of the longest edge of its support, or of the hull's unit if that is more.
 RELATIVE_GAP, ABSOLUTE_GAP = 1e-10, 1e-12
 # That length counts as at most so many times the size of the columns that the residual is in.
-WIDEST_RATIO = 2.0**16
+WIDEST_RATIO = 2.0**8
 
 # "The factor". Cholesky refuses a pivot below this share of its edge's length.
 CHOLESKY_PIVOT = 2.0**-12
@@ -88,7 +88,7 @@ FAR_EDGE, LARGEST_TILT = 2.0**10, 2.0**-34
 TILT_MARGIN = 4  # How far behind it they end up, in `float64_error` of |e| |v|.
 
 # "Wide columns". They are shrunk to so many times the root of a distance times its size.
-SHRUNK_WIDTH = 2.0**23
+SHRUNK_WIDTHS = 2.0**23, 2.0**17, 2.0**11
 IDLE_COLUMN = 2.0**-20  # A residual hardly uses a column in which it is this much shorter.
 SLIGHT_MISS = 2.0**-16  # Weights that miss by this share of a column's size keep their simplex.
 

@@ -54,7 +54,6 @@ MOST_REPRODUCIBLE_COLUMNS, MOST_PROBED_COLUMNS, QUERIES_PER_PROBE = 24, 128, 24
 # Membership. `methods`
 MOST_METRICS = 24  # The most further attempts at one query. More than three are rare.
 LIKE_COLUMNS, NARROW_COLUMN = 2, 2**10  # The widest column's width over the median's and any.
-MOST_SHRINKINGS = 8  # The same for a distance beside wide columns.
 
 # The choice of a pricer. `projection`, `methods`
 TINY_TABLE = 2**11  # With this few values, a scan costs less than setting up a product.

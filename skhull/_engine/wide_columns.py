@@ -16,6 +16,7 @@ See "Wide columns" in ``docs/numerics.rst``.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -27,8 +28,7 @@ from .loop import ColumnGeneration
 from .pricing.protocol import Pricer
 from .problem import Problem, Solution
 from .runtime.vectors import Array
-from .tolerances import IDLE_COLUMN, SHRUNK_WIDTH, SLIGHT_MISS
-from .tuning import MOST_SHRINKINGS
+from .tolerances import IDLE_COLUMN, SHRUNK_WIDTHS, SLIGHT_MISS
 
 # It gives a solution, and which of its queries may have more local weights.
 Solver = Callable[[Hull, Array, Problem], tuple[Solution, Array]]
@@ -57,9 +57,9 @@ def settle(
         which,
         replace(solution.of_queries(which), residuals=normals),
     )
-    for attempt in range(MOST_SHRINKINGS):
+    for width, by_range in product(SHRUNK_WIDTHS, (False, True, False)):
         if len(queries := np.flatnonzero(is_open(search.best))):
-            search.attempt(queries, solve, by_range=attempt % 2 == 1)
+            search.attempt(queries, solve, width, by_range)
     return search.best if problem.with_residuals else replace(search.best, residuals=None)
 
 
@@ -80,8 +80,8 @@ class _Search:
         self.best = self.latest = first
         self.shares = np.ones(self.Q.shape)  # What the latest solve left of each column.
 
-    def attempt(self, queries: Array, solve: Solver, *, by_range: bool) -> None:
-        shares, is_slight = self._choose(queries, by_range)
+    def attempt(self, queries: Array, solve: Solver, width: float, by_range: bool) -> None:
+        shares, is_slight = self._choose(queries, width, by_range)
         is_new = (shares != self.shares[queries]).any(axis=1) & (shares < 1).any(axis=1)
         queries, shares, is_slight = queries[is_new], shares[is_new], is_slight[is_new]
         self.shares[queries] = shares
@@ -100,7 +100,7 @@ class _Search:
             found, owes_locality = solve(hull, self.Q[some], problem)
             self._keep(some, found, owes_locality | is_slight[group] & self.owes_locality[some])
 
-    def _choose(self, queries: Array, by_range: bool) -> tuple[Array, Array]:
+    def _choose(self, queries: Array, width: float, by_range: bool) -> tuple[Array, Array]:
         """Give the shares (m, d) to which columns shrink, and which weights nearly do."""
         hull, Q, (low, high) = self.hull, self.Q[queries], self.hull.table.box
         spreads, distances = hull.table.columns.safe_spreads, self.best.distances[queries]
@@ -110,7 +110,7 @@ class _Search:
         # The size of the columns that the residual is in, as `size_along` gives it.
         directions = errors / np.maximum(lengths(errors), np.finfo(float).tiny)[:, None]
         own_sizes = distances + (directions * (spreads + moments)) @ hull.factors
-        widest = SHRUNK_WIDTH * np.sqrt(distances) * np.sqrt(own_sizes)
+        widest = width * np.sqrt(distances) * np.sqrt(own_sizes)
         if by_range:
             moments = np.where(directions < IDLE_COLUMN, high - low, moments)
         else:

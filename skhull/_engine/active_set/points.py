@@ -169,14 +169,22 @@ def refresh_residual(
 
 
 @routine
-def drop_negligible_rows(point: Point, ruler: Ruler) -> bool:
+def drop_negligible_rows(
+    point: Point, rows: Rows, ruler: Ruler, residual: Array, spreads: Array
+) -> bool:
     """After `measure`, give the heaviest row the weights that are only rounding, if any."""
     support, weights, last = point.support, point.weights, point.state.size - 1
     total_move = dot(weights[:last], ruler.lengths)
     is_at_row = not norm(ruler.target)
     size, rest = 0, 1.0
     for i in range(last):
-        if weights[i] * ruler.lengths[i] > NEGLIGIBLE_MOVE * total_move and not is_at_row:
+        is_needed = weights[i] * ruler.lengths[i] > NEGLIGIBLE_MOVE * total_move
+        if not is_needed:  # Unless it is a narrow column that needs it.
+            read_edge(rows, support[i], ruler.origin, ruler.edge)
+            for k in range(len(residual)):
+                loss = abs(residual[k] + weights[i] * ruler.edge[k]) - abs(residual[k])
+                is_needed |= loss > ZERO * (spreads[k] + abs(ruler.target[k]))
+        if is_needed and not is_at_row:
             support[size], weights[size] = support[i], weights[i]
             size, rest = size + 1, rest - weights[i]
     support[size], weights[size], point.state.size = support[last], rest, size + 1
