@@ -174,6 +174,21 @@ def test_spreads(name, column, spread, rng):
 
 
 @pytest.mark.parametrize(
+    ("counts", "values", "safe_spread"),
+    [
+        ([95, 5], [0, 255], 255),
+        ([99, 1], [0, 2.0**60], 2.0**-36),
+        ([40, 60], [0, 2.0**60], 2.0**-36),
+        ([85, 5, 10], [0, 1e-9, -999], 1e-9),
+        ([20] * 5, 1e20 * np.arange(5), 2e20),
+    ],
+)
+def test_a_column_with_two_scales_is_safe_at_the_smaller(counts, values, safe_spread):
+    table = Table(np.c_[np.repeat(values, counts), np.arange(100.0)])
+    assert_allclose(table.columns.safe_spreads[0], safe_spread)
+
+
+@pytest.mark.parametrize(
     "options",
     [
         {"tol": 1},

@@ -116,6 +116,28 @@ def test_the_rounding_of_a_flat_hull_is_no_dimension(rng, dtype):
     assert_allclose(clip(X.astype(dtype), off), np.tile(X.mean(axis=0), (20, 1)), atol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_rounded_composition_is_still_on_its_edge(dtype):
+    X = np.array([*np.eye(3), [1 / 2, 1 / 2, 0], [1 / 3, 2 / 3, 0]], dtype)
+    assert_allclose(envelope(X, [0, 0, 0, -1, -0.1], X[-1:]), [[-2 / 3], [0]], atol=1e-6)
+
+
+@pytest.mark.parametrize(("d", "first"), [(3, 0), (3, 1), (12, 0), (30, 1)])
+def test_float32_compositions_agree_with_float64(d, first, rng):
+    """Each has two or three parts, and so lies on a face. Without a column, none is flat."""
+    counts = rng.permuted(
+        np.pad(rng.integers([0, 1, 1], 8, (80, 3)), [(0, 0), (0, d - 3)]), axis=1
+    )
+    X = np.vstack([np.eye(d), counts / counts.sum(axis=1, keepdims=True)])[:, first:]
+    y, rounded = -rng.random(len(X)), X.astype(np.float32)
+    assert_allclose(
+        envelope(rounded, y, rounded[-12:]), highs_envelope(X, y, X[-12:]), atol=1e-5
+    )
+    Q = X[-1] + 3 * (X - X[-1])
+    assert_allclose(depth(rounded, np.float32(Q[-12:])), highs_depth(X, Q[-12:]), atol=1e-5)
+    assert_allclose(clip(rounded, np.float32(Q), rounded[-1]), clip(X, Q, X[-1]), atol=1e-5)
+
+
 def test_constant_columns_and_a_single_row():
     assert_allclose(depth([[0, 7], [4, 7]], [[1, 7], [1, 7.001]]), [0.5, -np.inf])
     assert_array_equal(depth([[1, 2]] * 3, [[1, 2], [1, 3]]), [1, -np.inf])

@@ -7,7 +7,7 @@ from oracles import nnls_distances
 from scipy.spatial import ConvexHull
 from sklearn.exceptions import ConvergenceWarning
 
-from skhull import ConvexHullProjector
+from skhull import ConvexHullProjector, HullMembership
 
 
 def vertices(X, **options):
@@ -48,6 +48,15 @@ def test_fill_values(rng, fill):
     X = rng.normal(size=(300, 3))
     X[:10, 0] = fill
     assert_array_equal(vertices(X), np.sort(ConvexHull(np.clip(X, -1e6, 1e6)).vertices))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_vertices_alone_hold_every_row(seed):
+    """Most shares are tiny, so the vertices have other spreads than all rows do."""
+    X = np.random.default_rng(seed).dirichlet(np.full(5, 0.05), 400)
+    listed = vertices(X)
+    assert len(listed) < 100
+    assert HullMembership().fit(X[listed]).contains(X).all()
 
 
 def test_few_rows():

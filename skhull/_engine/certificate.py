@@ -147,7 +147,8 @@ def has_converged(
     if locality:  # Then it is the squares that agree so closely.
         size = min(size, np.sqrt(WIDEST_RATIO) * (distance + own_size))
         return excess * max(distance, EPS * size) <= (ABSOLUTE_GAP + 4 * error) * size**2
-    size = min(size, WIDEST_RATIO * (distance + own_size))
+    # Without a hyperplane, the query may be inside. Only a miss of next to nothing will do.
+    size = min(size, (WIDEST_RATIO if bound > 0 else 1.0) * (distance + own_size))
     return excess <= (ABSOLUTE_GAP + 4 * error) * size
 
 

@@ -88,8 +88,8 @@ FAR_EDGE, LARGEST_TILT = 2.0**10, 2.0**-34
 TILT_MARGIN = 4  # How far behind it they end up, in `float64_error` of |e| |v|.
 
 # "Wide columns". They are shrunk to so many times the root of a distance times its size.
-SHRUNK_WIDTHS = 2.0**23, 2.0**17, 2.0**11
-IDLE_COLUMN = 2.0**-20  # A residual hardly uses a column in which it is this much shorter.
+SHRUNK_WIDTHS = 2.0**24, 2.0**30, 2.0**18, 2.0**12, 2.0**36
+IDLE_COLUMN = 2.0**-12  # A residual hardly uses a column in which it is this much shorter.
 SLIGHT_MISS = 2.0**-16  # Weights that miss by this share of a column's size keep their simplex.
 
 # "Ties". The symbolic perturbation of a cost, relative to the squared edges of a simplex,
@@ -113,7 +113,8 @@ RELATIVE_TIE, ABSOLUTE_TIE = 1e-9, 1e-11
 FLOAT64_NOISE, FLOAT32_NOISE = 2.0**-44, 2.0**-19
 # unless they are above this divided by the peak, which is then taken for a sentinel.
 SENTINEL_PRODUCT = 2.0**-10
-GROSS_DEVIATION = 2.0**20  # Times the median deviation, or the next smaller one.
+# Deviations are gross from the first that is so many times the median one, and the one before.
+GROSS_DEVIATION, GROSS_STEP = 2.0**20, 2.0**10
 LARGEST_FLAG = 2.0**12  # In a column of mostly one value, a larger spread may be a sentinel.
 
 # "Membership". The gap, in spreads of the columns, that counts as none by default.

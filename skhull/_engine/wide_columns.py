@@ -125,6 +125,7 @@ class _Search:
         """Take what is better of a solution in the latest metric."""
         best = self.best.of_queries(some)
         assert found.residuals is not None
+        assert best.residuals is not None
         is_higher = found.lower_bounds > best.lower_bounds
         bounds = np.maximum(found.lower_bounds, best.lower_bounds)
         normals = found.residuals * self.shares[some]

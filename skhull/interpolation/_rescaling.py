@@ -43,13 +43,12 @@ def _automatic_scale(table: Table, precision: Precision) -> Array | None:
     # Rounding moves a constant by a few units in its last place, as in 0.1 + 0.2 against 0.3.
     # Half precision is so coarse that such steps can be real, so it is treated as single.
     varies = spreads > 4 * np.minimum(precision, 2.0**-23) * np.abs(medians)
-    is_narrow = varies & (spreads < spreads.max(where=varies, initial=0) / _NARROW)
-    if not is_narrow.any():
-        return None
-
-    deviates = (np.abs(sample - medians) > _NOISE * spreads)[:, is_narrow]
+    deviates = np.abs(sample - medians) > _NOISE * spreads
     is_active = deviates.sum(axis=0) >= min(_FEWEST_ROWS, len(sample) / 2)
-    if deviates[:, is_active].any(axis=1).mean() < _SHARE_OF_ROWS:
+    # A few sentinels in a blank column make no other column narrow.
+    is_real = is_active | (table.columns.safe_spreads >= spreads)
+    is_narrow = varies & (spreads < spreads.max(where=varies & is_real, initial=0) / _NARROW)
+    if deviates[:, is_narrow & is_active].any(axis=1).mean() < _SHARE_OF_ROWS:
         return None
     # A constant is measured by its own size, so that its rounding stays negligible.
     units = np.where(varies, spreads, np.where(medians == 0, 1, np.abs(medians)))

@@ -17,6 +17,7 @@ from ..tolerances import (
     FLOAT32_NOISE,
     FLOAT64_NOISE,
     GROSS_DEVIATION,
+    GROSS_STEP,
     LARGEST_FLAG,
     SENTINEL_PRODUCT,
 )
@@ -46,13 +47,15 @@ def describe_columns(sample: Array, box: Array) -> Columns:
     noise = _noise(medians, box[1] - medians, sample.dtype)
     first_real = np.sum(deviations <= noise[:, None], axis=1)
     median_real = deviation_at((first_real + size - 1) // 2)
-    first_gross = np.sum(deviations / GROSS_DEVIATION <= median_real[:, None], axis=1)
+    is_gross = deviations[:, 1:] / GROSS_DEVIATION > median_real[:, None]
+    is_gross &= deviations[:, 1:] / GROSS_STEP > deviations[:, :-1]
+    first_gross = np.c_[is_gross, np.ones(d, bool)].argmax(axis=1) + 1
     n_real = first_gross - first_real
     spreads = np.where(n_real > 0, deviation_at(first_gross - 1 - (n_real + 8) // 10), ranges)
 
     # If over a quarter of the rows hardly deviate, all the others may hold sentinels. The
     # larger their deviations are, the likelier that is, and the less they are believed.
-    quartile = min((size + 3) // 4, size - 1)
+    quartile = size // 4
     is_doubtful = (deviations[:, quartile] < spreads / GROSS_DEVIATION) & (spreads > 0)
     safe = np.where(is_doubtful, LARGEST_FLAG**2 / np.maximum(spreads, LARGEST_FLAG), np.inf)
     # Nor is anything believed beyond a gross step between two real deviations.

@@ -92,7 +92,7 @@ def _have_met(pair: _Pair, slab: _Slab) -> bool:
     """Tell whether there is a common point, or a slab as wide as the pair is apart."""
     if not (pair.distance and slab.width > pair.distance / 2):
         return not pair.distance
-    size, own_size = lengths(pair.sizes[None])[0], np.abs(slab.normal) @ pair.sizes
+    size, own_size = lengths(pair.sizes[None])[0], float(np.abs(slab.normal) @ pair.sizes)
     distance, d = max(pair.distance, slab.width), len(pair.sizes)
     return bool(has_converged(distance, slab.width, Accuracy(0.0), 0.0, d, size, own_size))
 

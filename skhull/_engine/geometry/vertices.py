@@ -10,6 +10,7 @@
 So each vertex has a plane, and every other row has weights on rows that were kept longer.
 """
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -124,6 +125,7 @@ def _settled(
 def _completed(frame: AffineFrame, found: Answers, resources: Resources) -> Answers:
     """Add vertices until a membership test that is fitted on them alone holds every row."""
     (rows, is_proved), table = found, frame.raw.table
+    test = partial(separate, resources=resources, precision=frame.precision)
     while len(others := np.setdiff1d(frame.raw.distinct, rows)):
         hull = Hull(Table(frame.rows(rows)))
         is_as_wide = hull.table.columns.safe_spreads >= table.columns.spreads / _NARROWER
@@ -131,12 +133,12 @@ def _completed(frame: AffineFrame, found: Answers, resources: Resources) -> Answ
             break
         missing = [rows[:0]]
         for part in chunks(len(others), table.shape[1]):
-            points, options = frame.rows(others[part]), {"precision": frame.precision}
-            outside = np.flatnonzero(~separate(hull, points, resources, **options).inside)
-            verdict = separate(hull, points[outside], resources, **options, with_proofs=True)
+            points = frame.rows(others[part])
+            outside = np.flatnonzero(~test(hull, points).inside)
+            normals = np.asarray(test(hull, points[outside], with_proofs=True).normals)
             # The row that is farthest along a normal is a vertex.
             edges = points[outside] - table.columns.medians
-            farthest = [np.argmax(edges @ normal) for normal in verdict.normals]
+            farthest = [np.argmax(edges @ normal) for normal in normals]
             missing.append(others[part][outside[farthest]])
         if not len(added := np.unique(np.concatenate(missing))):
             break

@@ -197,7 +197,7 @@ class Search:
         if size and distance:  # As `size_along`.
             hull, columns = self.shop.hull, answer.columns
             spreads = hull.table.columns.safe_spreads[columns] * hull.scale[columns]
-            own_size = np.abs(answer.residual) @ spreads / distance
+            own_size = float(np.abs(answer.residual) @ spreads) / distance
         accuracy = Accuracy(self.problem.tol)
         converged = has_converged(distance, bound, accuracy, self.locality, d, size, own_size)
         return bound > self.threshold or (converged and bound >= distance / 2)
