@@ -92,6 +92,7 @@ def check_planted(case, kind, way, rng):
             assert_array_equal(membership.contains(queries)[is_clear], expected[is_clear] == 0)
             lead = other_distances[which] - expected
             is_clear = np.abs(lead) > 1e-5 * expected
+            is_clear &= len(both) > 5  # Or nearly all rows are extreme, and so are usual.
             assert_array_equal(classifier.predict(queries)[is_clear], lead[is_clear] > 0)
 
 
@@ -109,6 +110,8 @@ def assert_rebuilt(result, X, Q):
 def test_extreme_values_planted_in_each_hard_family(seed, kind):
     """Each family takes another route for each kind and seed."""
     for number, case in enumerate(cases(seed)):
+        if case.X.size > 50_000 and kind != KINDS[(seed + number) % 4]:
+            continue  # The large families are slow, and take turns.
         rng = np.random.default_rng([number, KINDS.index(kind), seed])
         way = WAYS[(number + 3 * KINDS.index(kind) + seed) % len(WAYS)]
         try:

@@ -163,8 +163,10 @@ class _Job:
         claims = self._claims(pricer, queries, problem)
         solution, owes_locality = certify(pricer, problem, claims), claims.is_unfinished
         # A query that owes locality gets a reproducible solve, and is settled after that.
-        which = np.flatnonzero(is_open(solution) & (problem.reproducible | ~owes_locality))
-        if len(which) and not problem.locality:
+        is_due = is_open(solution) & (problem.reproducible | ~owes_locality)
+        if self.resources.max_steps:
+            is_due &= ~solution.out_of_steps
+        if len(which := np.flatnonzero(is_due)) and not problem.locality:
             settled = settle(pricer, problem, claims, solution, which, self._solve_on)
             solution = solution.amended(which, settled)
         return solution, owes_locality

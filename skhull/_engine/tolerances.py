@@ -89,7 +89,8 @@ TILT_MARGIN = 4  # How far behind it they end up, in `float64_error` of |e| |v|.
 
 # "Wide columns". They are shrunk to so many times the root of a distance times its size.
 SHRUNK_WIDTHS = 2.0**24, 2.0**30, 2.0**18, 2.0**12, 2.0**36
-IDLE_COLUMN = 2.0**-12  # A residual hardly uses a column in which it is this much shorter.
+# With each, a column counts as idle if its share of the residual is below one of these.
+IDLE_COLUMNS = 2.0**-12, 2.0**-4, 2.0**-12, 2.0**-4, 1.0
 SLIGHT_MISS = 2.0**-16  # Weights that miss by this share of a column's size keep their simplex.
 
 # "Ties". The symbolic perturbation of a cost, relative to the squared edges of a simplex,

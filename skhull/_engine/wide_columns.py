@@ -16,7 +16,6 @@ See "Wide columns" in ``docs/numerics.rst``.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -28,16 +27,15 @@ from .loop import ColumnGeneration
 from .pricing.protocol import Pricer
 from .problem import Problem, Solution
 from .runtime.vectors import Array
-from .tolerances import IDLE_COLUMN, SHRUNK_WIDTHS, SLIGHT_MISS
+from .tolerances import IDLE_COLUMNS, SHRUNK_WIDTHS, SLIGHT_MISS
 
 # It gives a solution, and which of its queries may have more local weights.
 Solver = Callable[[Hull, Array, Problem], tuple[Solution, Array]]
 
 
 def is_open(solution: Solution) -> Array:
-    """Mark the answers that had steps left, and are unproved or may yet be 0."""
-    may_be_zero = (solution.distances > 0) & (solution.lower_bounds == 0)
-    return (may_be_zero | ~solution.converged) & ~solution.out_of_steps
+    """Mark the answers that are unproved, or may yet be 0."""
+    return ~solution.converged | ((solution.distances > 0) & (solution.lower_bounds == 0))
 
 
 def settle(
@@ -57,10 +55,16 @@ def settle(
         which,
         replace(solution.of_queries(which), residuals=normals),
     )
-    for width, by_range in product(SHRUNK_WIDTHS, (False, True, False)):
-        if len(queries := np.flatnonzero(is_open(search.best))):
-            search.attempt(queries, solve, width, by_range)
-    return search.best if problem.with_residuals else replace(search.best, residuals=None)
+    for width, idle in zip(SHRUNK_WIDTHS, IDLE_COLUMNS, strict=True):
+        for share in (0.0, idle, 0.0):
+            if len(queries := np.flatnonzero(is_open(search.best))):
+                search.attempt(queries, solve, width, share)
+    best = search.best
+    return replace(
+        best,
+        out_of_steps=solution.out_of_steps[which] & ~best.converged,
+        residuals=best.residuals if problem.with_residuals else None,
+    )
 
 
 def alike(keys: Array) -> Iterator[Array]:
@@ -80,15 +84,17 @@ class _Search:
         self.best = self.latest = first
         self.shares = np.ones(self.Q.shape)  # What the latest solve left of each column.
 
-    def attempt(self, queries: Array, solve: Solver, width: float, by_range: bool) -> None:
-        shares, is_slight = self._choose(queries, width, by_range)
-        is_new = (shares != self.shares[queries]).any(axis=1) & (shares < 1).any(axis=1)
+    def attempt(self, queries: Array, solve: Solver, width: float, idle: float) -> None:
+        """Shrink by the support or, if ``idle`` is not 0, by the range of idle columns."""
+        shares, is_slight = self._choose(queries, width, idle)
+        is_new = (shares != self.shares[queries]).any(axis=1)
         queries, shares, is_slight = queries[is_new], shares[is_new], is_slight[is_new]
         self.shares[queries] = shares
         has_own_rows = (self.problem.n_neighbors or np.inf) < len(self.hull.distinct)
         for group in alike(np.c_[shares, is_slight, queries * has_own_rows]):
             some, hull = queries[group], self.hull
-            problem = replace(self.problem.of_queries(some), reproducible=True, starts=None)
+            starts = None if idle else self.latest.weights[some]
+            problem = replace(self.problem.of_queries(some), reproducible=True, starts=starts)
             if has_own_rows:  # They stay those that are nearest in the true metric.
                 hull = hull.part(
                     ColumnGeneration(self.pricer, self.Q[some], problem, 1).nearest_rows()
@@ -100,7 +106,7 @@ class _Search:
             found, owes_locality = solve(hull, self.Q[some], problem)
             self._keep(some, found, owes_locality | is_slight[group] & self.owes_locality[some])
 
-    def _choose(self, queries: Array, width: float, by_range: bool) -> tuple[Array, Array]:
+    def _choose(self, queries: Array, width: float, idle: float) -> tuple[Array, Array]:
         """Give the shares (m, d) to which columns shrink, and which weights nearly do."""
         hull, Q, (low, high) = self.hull, self.Q[queries], self.hull.table.box
         spreads, distances = hull.table.columns.safe_spreads, self.best.distances[queries]
@@ -111,8 +117,8 @@ class _Search:
         directions = errors / np.maximum(lengths(errors), np.finfo(float).tiny)[:, None]
         own_sizes = distances + (directions * (spreads + moments)) @ hull.factors
         widest = width * np.sqrt(distances) * np.sqrt(own_sizes)
-        if by_range:
-            moments = np.where(directions < IDLE_COLUMN, high - low, moments)
+        if idle:
+            moments = np.where(directions < idle, high - low, moments)
         else:
             moments = misses(hull, Q, self.latest.weights[queries])[1]
         widths = np.maximum(moments, 4 * spreads) * hull.factors
