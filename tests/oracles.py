@@ -97,7 +97,7 @@ def assert_proved(separation, X, Q):
 
     weights, Q = separation.weights[np.flatnonzero(inside)], Q[inside]
     assert_convex(weights, X)
-    # A column's scale is its range, less any fill values, which here are all beyond 1e11.
+    # A column's scale is its range, less any sentinels, which here are all beyond 1e11.
     medians = np.median(X, axis=0)
     deviations = np.abs(X - medians)
     is_fill = (deviations > 1e11) & (np.median(deviations, axis=0) > 0.01)

@@ -231,6 +231,27 @@ def test_one_cell_in_a_blank_pixel_changes_no_interpolant(digits):
     assert_allclose(SimplicialRegressor().fit(X, y).predict(Q), expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("options", [{}, {"locality": 0.1}], ids=str)
+def test_one_cell_in_a_blank_pixel_changes_no_left_out_distance(options, digits):
+    X, groups = digits[0][:200].copy(), np.arange(200) // 4
+    projector = ConvexHullProjector(**options)
+    expected = projector.fit_transform(X[1:], groups=groups[1:])
+    X[0, 0] = 1e20
+    assert_allclose(projector.fit_transform(X, groups=groups), [[1e20], *expected], rtol=1e-9)
+
+
+def test_rows_on_a_cluster(digits):
+    da, distributed = pytest.importorskip("dask.array"), pytest.importorskip("distributed")
+    X, Q = digits[0][:200].copy(), digits[0][-8:]
+    X[4] = X[5]
+    expected = nnls_distances(X, Q)
+    X[4:6, 0] = 1e30, -1e15  # Only together do they give that row.
+    local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1"}
+    with distributed.Client(n_workers=1, dashboard_address=None, **local):
+        result = ConvexHullProjector().fit(da.from_array(X, chunks=(100, 64))).project(Q)
+    assert_allclose([result.distances, result.lower_bounds], [expected] * 2, rtol=1e-9)
+
+
 def test_rows_of_sentinels_with_both_signs_warn(rng):
     """The hull is a needle along no column, and float64 cannot place a plane beside it."""
     X = np.vstack([rng.normal(size=(50, 3)), np.full((2, 3), [[1e20], [-1e20]])])

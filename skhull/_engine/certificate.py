@@ -362,9 +362,8 @@ class Tolerance:
 
     def margins(self, Q: Array) -> Array:
         """Give the half-widths of each query's box."""
-        sizes = np.abs(Q, dtype=np.float64)
-        # The rows near a query are no larger than it, even if the median is a sentinel.
-        return self._shares * (sizes + np.minimum(sizes, np.abs(self.medians))) + self._floors
+        # The query's size counts again for the rows around it. The median may be a sentinel.
+        return 2 * self._shares * np.abs(Q, dtype=np.float64) + self._floors
 
     def is_out_of_range(self, Q: Array) -> Array:
         """Mark the values that are beyond the rows' range by more than is forgiven."""
