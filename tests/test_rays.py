@@ -122,7 +122,7 @@ def test_a_rounded_composition_is_still_on_its_edge(dtype):
     assert_allclose(envelope(X, [0, 0, 0, -1, -0.1], X[-1:]), [[-2 / 3], [0]], atol=1e-6)
 
 
-@pytest.mark.parametrize(("d", "first"), [(3, 0), (3, 1), (12, 0), (30, 1)])
+@pytest.mark.parametrize(("d", "first"), [(5, 0), (5, 1), (12, 0), (30, 1)])
 def test_float32_compositions_agree_with_float64(d, first, rng):
     """Each has two or three parts, and so lies on a face. Without a column, none is flat."""
     counts = rng.permuted(

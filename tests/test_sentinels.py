@@ -242,7 +242,8 @@ def test_one_cell_in_a_blank_pixel_changes_no_left_out_distance(options, digits)
 
 def test_rows_on_a_cluster(digits):
     da, distributed = pytest.importorskip("dask.array"), pytest.importorskip("distributed")
-    X, Q = digits[0][:200].copy(), digits[0][-8:]
+    X = digits[0][:200].copy()
+    Q = 0.9 * X[5] + 0.1 * digits[0][-8:]
     X[4] = X[5]
     expected = nnls_distances(X, Q)
     X[4:6, 0] = 1e30, -1e15  # Only together do they give that row.

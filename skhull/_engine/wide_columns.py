@@ -96,10 +96,8 @@ class _Search:
             starts = None if idle else self.latest.weights[some]
             problem = replace(self.problem.of_queries(some), reproducible=True, starts=starts)
             if has_own_rows:  # They stay those that are nearest in the true metric.
-                hull = hull.part(
-                    ColumnGeneration(self.pricer, self.Q[some], problem, 1).nearest_rows()
-                )
-                problem = replace(problem, n_neighbors=None, groups=None)
+                rows = ColumnGeneration(self.pricer, self.Q[some], problem, 1).nearest_rows()
+                hull, problem = hull.part(rows), replace(problem, n_neighbors=None, groups=None)
             if is_slight[group[0]]:  # Another metric would have other most local weights.
                 problem = replace(problem, most_local=False, starts=self.best.weights[some])
             hull = hull.rescaled(hull.factors * shares[group[0]])
