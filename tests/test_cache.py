@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 
 import numba
 import pytest
-from numba.core import event
+from llvmlite.binding import ffi
+from numba.core.compiler_lock import global_compiler_lock
 
 from skhull._engine.runtime import cache, compiler, jit
 
@@ -120,24 +122,18 @@ def test_a_full_cache_costs_a_compile_and_leaves_nothing(folder):
 
 
 @needs_fork
-def test_a_child_compiles_after_a_fork_during_a_compile(folder):
-    has_begun, may_end = threading.Event(), threading.Event()
+@pytest.mark.parametrize("lock", [global_compiler_lock, ffi.lib._lock], ids=["Numba", "LLVM"])
+def test_a_child_compiles_after_a_fork_during_a_compile(folder, lock):
+    has_begun = threading.Event()
 
-    class Pause(event.Listener):
-        def on_start(self, _):
+    def compile_slowly():
+        with lock:
             has_begun.set()
-            may_end.wait()
+            time.sleep(0.2)
 
-        def on_end(self, _):
-            pass
-
-    thread = threading.Thread(target=run_anew, args=[1])
-    with event.install_listener("numba:compile", Pause()):
-        thread.start()
-        has_begun.wait()
-        threading.Timer(0.2, may_end.set).start()  # After the fork has been asked for.
-        assert in_forked_child(lambda: (may_end.set(), run_anew(1.5)))
-        thread.join()
+    threading.Thread(target=compile_slowly).start()
+    has_begun.wait()
+    assert in_forked_child(lambda: run_anew(1))
 
 
 def test_without_the_jit_skhull_imports_and_says_why_it_cannot_solve():
@@ -196,7 +192,7 @@ def test_what_a_read_only_cache_lacks_is_kept_elsewhere(image):
     assert launch(image, "1", "1.5", prefix=AS_USER) == "[2, 3.0] compiled 0"
 
 
-def test_an_engine_in_a_zip_is_cached_until_it_changes(image):
+def test_an_engine_in_a_zip_is_cached_until_a_subpackage_changes(image):
     source = (image / "source").absolute()
     source.mkdir()
     (image / "engine").rename(source / "engine")
@@ -211,13 +207,6 @@ def test_compiling_is_announced_once_and_loading_not_at_all(image, capfd):
     assert capfd.readouterr().err == "skhull is compiling for this machine. It does so once.\n"
     launch(image, "1", "1.5")
     assert not capfd.readouterr().err
-
-
-def test_an_empty_named_cache_or_an_edit_to_a_subpackage_compiles_anew(image):
-    launch(image, "1")
-    assert launch(image, "1", cache="empty") == "[2] compiled 1"
-    (image / "engine/parts/constants.py").write_text("FACTOR = 3")
-    assert launch(image, "1") == "[3] compiled 1"
 
 
 def test_an_edit_to_a_kernel_outside_the_engine_compiles_anew(image):

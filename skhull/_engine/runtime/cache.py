@@ -30,6 +30,7 @@ from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
 _CHECKSUM_BYTES = 32
+config: Any = numba.config  # Its attributes are made at run time.
 
 
 class KernelCache(NullCache):
@@ -43,7 +44,7 @@ class KernelCache(NullCache):
             self.version = _version_of(sys.modules[function.__module__])
             beside = Path(inspect.getfile(function)).parent / "__pycache__"
             self.folders = [
-                Path(numba.config.CACHE_DIR, "skhull") if numba.config.CACHE_DIR else beside,
+                Path(config.CACHE_DIR, "skhull") if config.CACHE_DIR else beside,
                 Path(user_cache_dir("skhull", appauthor=False)),
             ]
 
@@ -58,7 +59,7 @@ class KernelCache(NullCache):
                     return CompileResult._rebuild(context, *pickle.loads(contents))
         return None
 
-    def save_overload(self, signature: Any, compiled: CompileResult) -> None:
+    def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # Its addresses hold only in this process.
             return
         name, contents = self._file_name(signature, compiled.codegen), dumps(compiled._reduce())
@@ -70,7 +71,7 @@ class KernelCache(NullCache):
     def _file_name(self, signature: Any, codegen: Any) -> str:
         key = (
             (self.function.__module__, self.version, str(signature)),
-            (codegen.magic_tuple(), str(numba.config.OPT), bool(numba.config.BOUNDSCHECK)),
+            (codegen.magic_tuple(), str(config.OPT), bool(config.BOUNDSCHECK)),
             (sys.implementation.cache_tag, getattr(sys, "abiflags", "")),
             (numba.__version__, llvmlite.__version__, np.__version__),
         )

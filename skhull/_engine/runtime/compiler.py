@@ -11,18 +11,18 @@ import sys
 from functools import cache
 from typing import Any
 
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, ffi
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 
-# A fork waits for a compile in another thread, whose lock the child could never take.
+# A fork waits for other threads to leave these locks, which the child could otherwise never
+# take. LLVM's is also held outside a compile, to free objects. The last here is taken first.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+    for _lock in (ffi.lib._lock._lock, global_compiler_lock):
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
 
 
 class _RoutineLibrary(JITCodeLibrary):

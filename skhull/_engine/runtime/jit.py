@@ -7,10 +7,10 @@ reference counting, which would otherwise cost more than the arithmetic in low d
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, cast
 
-from numba import config, njit
+from numba import njit
 from numba.core.types import unliteral
 
-from .cache import KernelCache
+from .cache import KernelCache, config
 from .compiler import KernelCompiler, RoutineCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
