@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from math import ceil
 from numbers import Integral
 
 import numpy as np
@@ -55,10 +56,23 @@ class ResourcesMixin:
         with tqdm(total=n_solves, desc=type(self).__name__, unit=" queries") as bar:
             yield replace(resources, progress=bar.update)
 
-    def _warn_unless(self, converged: Array, consequence: str) -> None:
+    def _warn_unless(
+        self, converged: Array, consequence: str, resources: Resources | None = None
+    ) -> None:
         if not converged.all():
             warn(
                 f"{type(self).__name__} did not converge for {np.sum(~converged)} of "
-                f"{len(converged)} queries. {consequence} Raising max_steps may help.",
+                f"{len(converged)} queries. {consequence} {advice(resources or Resources())}",
                 ConvergenceWarning,
             )
+
+
+def advice(resources: Resources) -> str:
+    """Name the limit to raise, after solves with these resources did not converge."""
+    if not resources.shortages:
+        return "Raising max_steps may help."
+    return (
+        "A solve needed a dense copy of sparse rows, for which scikit-learn's working_memory "
+        f"must be at least {ceil(max(resources.shortages)):,} MiB. Raise it with "
+        "sklearn.set_config."
+    )

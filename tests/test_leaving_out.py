@@ -1,5 +1,8 @@
 """``fit_transform`` gives the next step features like those of new rows."""
 
+from importlib import import_module
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,7 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from skhull import ConvexHullProjector, HullDistanceClassifier, Pipeline
+from skhull._engine import leaving_out
 
+engine = import_module("skhull._engine.solve")
 both = pytest.mark.parametrize("estimator", [ConvexHullProjector, HullDistanceClassifier])
 
 
@@ -35,6 +40,47 @@ def test_local_hulls_leave_out_as_a_refit_does(data):
     model = HullDistanceClassifier(n_neighbors=4, locality=0.2)
     distances = model.fit_transform(X, y, groups)
     assert_allclose(distances[:6], model.fit(X[6:], y[6:]).transform(X[:6]))
+
+
+@pytest.fixture
+def uneven(rng):
+    """Two large groups apart, and many small ones; shuffled, with copies within and across."""
+    groups = rng.permutation(np.r_[[0] * 700, [1] * 400, 2 + np.arange(100) // 2])
+    X = rng.normal(size=(1200, 3)) + 10 * (groups == 1)[:, None]
+    X[-60:] = X[:60]
+    return X, groups
+
+
+@pytest.mark.parametrize(
+    "model", [ConvexHullProjector(), HullDistanceClassifier(n_neighbors=5)], ids=repr
+)
+def test_no_pass_goes_through_a_large_group_of_its_own(model, uneven):
+    X, groups = uneven
+    skips, generate = [], engine.ColumnGeneration
+
+    def counted(pricer, queries, problem, max_steps):
+        if problem.groups:
+            sizes = np.bincount(problem.groups.of_rows)
+            skips.append(sizes[problem.groups.of_queries].sum())
+        return generate(pricer, queries, problem, max_steps)
+
+    with patch.object(engine, "ColumnGeneration", counted):
+        model.fit_transform(X, np.zeros(len(X)), groups)
+    assert sum(skips) == 100 * 2
+
+
+@pytest.mark.parametrize("room_for_a_copy", [0, 2**30])
+def test_large_groups_get_the_answers_of_small_ones(room_for_a_copy, uneven):
+    X, groups = uneven
+    projector = ConvexHullProjector().fit(X)
+    with patch.object(leaving_out, "memory_budget", return_value=room_for_a_copy):
+        found = projector.project(groups=groups)
+    with patch.object(leaving_out, "SKIPS_PER_INDEXED_ROW", np.inf):
+        expected = projector.project(groups=groups)
+    assert abs(found.weights - expected.weights).max() < 1e-9
+    assert_allclose(found.residuals, expected.residuals, atol=1e-12)
+    by_hand = nnls_distances(X[groups != 1], X[groups == 1])
+    assert_allclose(found.distances[groups == 1], by_hand, atol=1e-10)
 
 
 def test_labels_do_not_leak(rng):

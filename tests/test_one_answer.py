@@ -126,10 +126,19 @@ def test_copies_in_the_group_or_in_another_class_get_no_share():
     assert_allclose(distances, [[0, 0], [0, 0], [0, 0], [0, 4], [4, 4]])
 
 
-def test_too_many_shares_are_refused():
-    projector = ConvexHullProjector(output="weights").fit(np.zeros((2**15, 1)))
-    with pytest.raises(ValueError, match="Equal training rows share their weight"):
-        projector.transform(np.zeros((2**14, 1)))
+def test_shares_take_only_their_own_room_and_are_refused_beyond_it():
+    X = np.arange(4000)[:, None] % 2
+    projector = ConvexHullProjector(output="weights").fit(X)
+    projector.transform(X[:2000])  # Load the kernels first.
+    with config_context(working_memory=48):
+        tracemalloc.start()
+        weights = projector.transform(X[:2000])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        with pytest.raises(ValueError, match=r"8,000,000 weights.*working_memory of 48 MiB"):
+            projector.transform(X)
+    assert_allclose(weights @ X, X[:2000])
+    assert peak < 1.25 * 12 * weights.nnz
 
 
 def test_a_large_calibration_ignores_the_order_of_the_rows(rng):

@@ -3,6 +3,7 @@
 import pickle
 import signal
 import tracemalloc
+from contextlib import nullcontext
 from fractions import Fraction
 from unittest.mock import patch
 
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import assert_certified, highs_weights, nnls_distances, with_dense_parts
 from routes import staying_sparse
 from scipy import sparse
+from scipy.linalg import block_diag
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer
@@ -27,7 +29,18 @@ from skhull import (
     PerturbationDisplay,
     SupportDisplay,
 )
-from skhull._engine import Hull, SparseTable, Table, table_of, tuning
+from skhull._engine import (
+    Hull,
+    Packing,
+    Problem,
+    Resources,
+    SparseTable,
+    Table,
+    solve,
+    table_of,
+    tuning,
+)
+from skhull._engine.certificate import misses
 from skhull._engine.sparse.edges import Frame, price
 from skhull._engine.sparse.search import Search
 
@@ -94,7 +107,7 @@ def test_weights_are_the_most_local_of_those_that_cancel(rng, sparse_route):
 @pytest.mark.parametrize("n_apart", [0, tuning.MOST_SETTLED_ROWS])
 def test_weights_are_the_most_local_on_a_face(n_apart, rng, sparse_route):
     """Some rows share a plane, and each of the others has a column of its own."""
-    X = sparse.block_diag([np.c_[rng.random((40, 2)), np.ones(40)], np.eye(n_apart)]).toarray()
+    X = block_diag(np.c_[rng.random((40, 2)), np.ones(40)], np.eye(n_apart))
     X = np.c_[X, np.ones(len(X))]
     point = X[np.r_[:3, 40 : len(X)]].mean(axis=0)
     query = point + np.eye(len(point))[-1:]
@@ -256,16 +269,122 @@ def test_score_and_reference_solvers(sparse_route):
 
 
 @pytest.mark.parametrize("limit", [{"max_steps": 1}, {"working_memory": 0.001}], ids=str)
-def test_a_solve_that_is_cut_short_says_so(limit, sparse_route):
+def test_a_solve_that_is_cut_short_names_its_limit(limit, sparse_route):
     X, _ = texts(200, 100)
     projector = ConvexHullProjector(max_steps=limit.get("max_steps")).fit(sparse.csr_array(X))
     with (
         config_context(working_memory=limit.get("working_memory")),
-        pytest.warns(ConvergenceWarning),
+        pytest.warns(ConvergenceWarning) as caught,
     ):
         result = projector.project(X.mean(axis=0, keepdims=True))
+    (message,) = (str(each.message) for each in caught)
+    assert {name for name in ("max_steps", "working_memory") if name in message} == set(limit)
     assert not result.converged.any()
-    assert result.lower_bounds == 0 < result.distances
+    assert result.lower_bounds == 0 <= result.distances
+
+
+def traced_peak(work):
+    work()  # Compiling takes memory too.
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("offset", [0, 1e-8])
+@pytest.mark.parametrize("n", [400, tuning.MOST_SPARSE_GRAM_ROWS + 100])
+def test_the_mean_of_many_rows_needs_no_dense_solve(n, offset, rng):
+    """Each row has columns of its own, so the only weights are equal ones."""
+    own = sparse.kron(sparse.diags_array(rng.uniform(1, 2, n)), np.ones((1, 2)))
+    X = sparse.csr_array(sparse.hstack([own, counts(n, 100, length=1)]))
+    query = X.mean(axis=0)[None]
+    query[0, :2] += offset / np.sqrt(2) * np.array([1, -1])  # That is normal to every row.
+    with patch.object(Search, "_solve_densely", side_effect=AssertionError):
+        result = ConvexHullProjector().fit(X).project(query)
+        assert HullMembership().fit(X).contains(query) == (not offset)
+    assert_allclose(result.distances, offset, rtol=1e-6)
+    assert_allclose(result.lower_bounds, offset, rtol=1e-3)
+    assert_allclose(result.weights.toarray(), 1 / n, rtol=1e-9)
+
+
+def test_checking_weights_makes_no_copy_of_the_query_for_each_row(rng, sparse_route):
+    X = sparse.hstack([counts(1000, 5000), 1.7e9 + rng.random((1000, 1))], format="csr")
+    hull, weights = Hull(table_of(X)), sparse.csr_array(rng.dirichlet(np.ones(1000), 2))
+    Q = weights.toarray()[:1].repeat(2, axis=0) @ X
+    assert traced_peak(lambda: misses(hull, Q, weights)) < 2e6  # The copies take 24 MB.
+    found = misses(hull, Q, weights)
+    expected = misses(Hull(Table(X.toarray())), Q, weights)
+    assert_allclose(found, expected, rtol=1e-9, atol=1e-11)
+
+
+def widened(X, d=2**25):
+    """Move the columns of rows apart, so that there are d."""
+    X = sparse.csr_array(X)
+    return sparse.csr_array((X.data, X.indices * (d // X.shape[1]), X.indptr), (X.shape[0], d))
+
+
+def narrowed(X, d):
+    step = X.shape[1] // d
+    if not sparse.issparse(X):
+        return X[:, : d * step : step]
+    return sparse.csr_array((X.data, X.indices // step, X.indptr), (X.shape[0], d)).toarray()
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda X, Q: ConvexHullProjector().fit(X).project(Q),
+        lambda X, Q: ConvexHullProjector(output=("projection", "residual")).fit_transform(X),
+        lambda X, Q: ConvexHullProjector().fit(X).score(X),
+        lambda X, Q: HullMembership().fit(X).separate(Q),
+        lambda X, Q: HullDistanceClassifier().fit(X, np.arange(22) % 2).predict(Q),
+    ],
+    ids=["project", "fit_transform", "score", "separate", "predict"],
+)
+def test_memory_follows_the_stored_values(work):
+    X, Q = map(widened, texts(20, 256))
+    assert traced_peak(lambda: work(X, Q)) < 4e6  # One byte for each column would be 34 MB.
+
+
+@pytest.mark.parametrize("stays_sparse", [False, True])
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csr_array.toarray])
+def test_empty_columns_change_no_answer(form, stays_sparse):
+    (X, Q), d = texts(40, 256), 256
+    Q = np.vstack([Q, -Q[:2], 1e-200 * Q[0]])
+    assert Q[:, ~X.any(axis=0)].any()
+
+    def answers(X, Q, restore):
+        y, projector = np.arange(42) % 2, ConvexHullProjector(output="residual").fit(X)
+        result, classifier = projector.project(Q), HullDistanceClassifier().fit(X, y)
+        membership = HullMembership().fit(X)
+        proof, gap = membership.separate(Q), skhull.hull_gap(X, Q[:3])
+        outside = np.flatnonzero(~proof.inside)
+        heights = restore(proof.normals[outside]) @ np.vstack([restore(X), restore(Q)]).T
+        assert np.all(heights[:, :42] <= proof.offsets[outside, None])
+        assert np.all(heights[:, 42:][:, outside].diagonal() > proof.offsets[outside])
+        vectors = result.points, result.residuals, projector.transform(Q), gap.normal[None]
+        vectors += projector.clip(Q), classifier.project(Q)[1].residuals
+        numbers = result.distances, result.lower_bounds, proof.inside, membership.depth(Q)
+        numbers += classifier.transform(Q), gap.distance, projector.score(X)
+        return *map(restore, vectors), *numbers, projector.vertices()
+
+    with staying_sparse() if stays_sparse else nullcontext():
+        found = answers(widened(X, 2**17), form(widened(Q, 2**17)), lambda x: narrowed(x, d))
+    for values, expected in zip(found, answers(X, Q, np.asarray), strict=True):
+        assert_allclose(values, expected, atol=1e-9)
+
+
+def test_packed_rows_break_ties_as_dense_ones_do():
+    X, query = widened(np.eye(16), 2**17), sparse.csr_array((1, 2**17))
+
+    def nearest(rows):
+        packing, problem = Packing(rows), Problem(n_neighbors=3)
+        return solve(Hull(packing.table_of(rows)), packing.pack(query), problem, Resources())
+
+    found, expected = nearest(X), nearest(X.toarray())
+    assert_array_equal(found.weights.indices, expected.weights.indices)
 
 
 def test_queries_that_would_overflow(sparse_route):

@@ -19,6 +19,7 @@ from .runtime.jit import allocating_kernel
 from .screening import Screen
 from .shards.table import IN_MEMORY, ShardedTable
 from .solve import solve
+from .sparse.packing import Packing
 from .sparse.table import (
     Matrix,
     SparseTable,
@@ -41,6 +42,7 @@ __all__ = [
     "Groups",
     "Hull",
     "Matrix",
+    "Packing",
     "Problem",
     "Resources",
     "Screen",

@@ -21,6 +21,7 @@ evidence for either. See ``docs/numerics.rst``.
 """
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ from .problem import Problem, Solution, weight_matrix
 from .runtime.batching import chunks
 from .runtime.jit import kernel, routine, vectorised
 from .runtime.vectors import Array, Record, copy, dot, norm
-from .sparse.table import as_dense, as_sparse
+from .sparse.table import SparseTable, mixed_edges
 from .tolerances import (
     ABSOLUTE_GAP,
     ABSOLUTE_TIE,
@@ -397,15 +398,19 @@ def misses(hull: Hull, Q: Array, weights: sparse.csr_array) -> tuple[Array, Arra
     """Bound |Σ αᵢ (xᵢ - q)| in each column, rounding included. Give Σ αᵢ |xᵢ - q| too."""
     (m, d), sizes = Q.shape, np.diff(weights.indptr)
     sums, moments = np.empty((2, m, d))
-    for part in chunks(m, hull.table.row_size * int(sizes.max(initial=1))):
+    if isinstance(hull.table, SparseTable):
+        for i, (start, stop) in enumerate(pairwise(weights.indptr)):
+            rows = hull.table[weights.indices[start:stop]]
+            sums[i], moments[i] = mixed_edges(rows, weights.data[start:stop], Q[i])
+        return np.abs(sums) + 2 * (sizes[:, None] + 2) * EPS * moments, moments
+    for part in chunks(m, d * int(sizes.max(initial=1))):
         starts = weights.indptr[part.start : part.stop + 1]
         entries = slice(starts[0], starts[-1])
         rows, queries = hull.table[weights.indices[entries]], Q[part].astype(np.float64)
-        queries = as_sparse(queries) if sparse.issparse(rows) else queries
         edges = rows - queries[np.repeat(np.arange(len(starts) - 1), sizes[part])]
         mixer = (weights.data[entries], np.arange(edges.shape[0]), starts - starts[0])
         mixer = sparse.csr_array(mixer, (len(starts) - 1, edges.shape[0]))
-        sums[part], moments[part] = as_dense(mixer @ edges), as_dense(mixer @ abs(edges))
+        sums[part], moments[part] = mixer @ edges, mixer @ abs(edges)
     return np.abs(sums) + (sizes[:, None] + 2) * EPS / 2 * moments, moments
 
 

@@ -1,7 +1,7 @@
 """What the engine is asked, what it may use, and what it answers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from threading import Lock
 from typing import Any, NamedTuple, Self
 
@@ -75,6 +75,8 @@ class Resources:
     progress: Callable[[int], object] = lambda count: None
     # Makes a `Pricer` from a hull and a workload, in place of `choose_pricer`.
     make_pricer: Callable[..., Any] | None = None
+    # Gets the `working_memory`, in MiB, that each solve needed which stopped for want of it.
+    shortages: list[float] = field(default_factory=list)
 
     def quietly(self) -> Self:
         """Give the same resources for work that is not counted as progress."""

@@ -14,6 +14,7 @@ from .certificate import Accuracy, Claims, certify, certify_only_row
 from .data.hull import Hull
 from .gram.attempt import attempt, bytes_per_query
 from .gram.matrix import Gram, gram_for
+from .leaving_out import large_groups, solve_apart
 from .loop import ColumnGeneration
 from .pricing.choose import choose_pricer
 from .pricing.protocol import Pricer, Workload
@@ -49,6 +50,8 @@ def solve(hull: Hull, Q: Matrix, problem: Problem, resources: Resources) -> Solu
         problem = replace(problem, reproducible=True)
 
     is_sharded = isinstance(hull.table, ShardedTable)
+    if problem.groups and not is_sharded and len(large := large_groups(hull, problem.groups)):
+        return solve_apart(partial(solve, resources=resources), hull, Q, problem, large)
     is_brief = m * (n + 4096) * d <= tuning.BRIEF_WORK
     n_threads = 1 if is_brief else count_threads(resources.n_jobs)
     make_pricer = partial(_pricer, hull, m, problem, resources, n_threads)

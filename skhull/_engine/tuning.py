@@ -62,6 +62,9 @@ FEW_QUERIES = 3  # These do not repay the conversion of every row to float32,
 MANY_QUERIES = 100  # and these repay a tree.
 MOST_TREE_COLUMNS, LEAF_SIZE = 16, 12
 
+# Leaving groups out. `groups`
+SKIPS_PER_INDEXED_ROW = 16  # Indexing a row costs as much as so many skips, and one a column.
+
 # Products. `projection`
 TILE_BYTES = 3 * 2**19  # The augmented rows of one product, and its scores, fit the cache.
 TILE_SCORES, TILE_QUERIES = 2**16, 256
@@ -106,12 +109,13 @@ CALL_VALUES = 2**24  # The values in one call of a kernel that cannot be interru
 
 # Sparse rows. `sparse`
 SMALL_DENSE_COPY, CELLS_PER_NONZERO = 2**16, 64  # Up to either, rows are made dense.
+MOST_UNPACKED_COLUMNS = 2**16  # Rows of up to so many keep their empty columns.
 SPARSE_SEEDS, SPARSE_THRESHOLD_SEEDS = 128, 32
 MOST_SPARSE_GRAM_ROWS = 2048  # A larger working set is solved by gradient steps.
 # The dense engine takes over after so many passes, each of so many steps,
 MOST_SPARSE_PASSES, MOST_SPARSE_STEPS = 32, 4096
 SHORT_RESIDUAL = 2.0**-16  # or if a residual is this short beside its rows.
-MOST_SETTLED_ROWS = 256  # Of more that touch a hyperplane, it gets only the dependent ones.
+MOST_SETTLED_ROWS = 256  # More rows are first refined, and their independent ones set aside.
 LARGEST_SPARSE_BLOCK = 32
 
 # Shards. `cluster`

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn import get_config
 
 from .._base import Estimator
@@ -9,15 +10,16 @@ from .._containers import Precision
 from .._engine import (
     AffineFrame,
     Hull,
+    Matrix,
+    Packing,
     ShardedTable,
     SparseTable,
     affine_frame,
     precision,
-    table_of,
 )
 from .._resources import ResourcesMixin
-from .._typing import Data
-from .._validation import check_samples
+from .._typing import Array, Data
+from .._validation import Samples, check_samples
 from ._dask import blank_sample, shard_rows
 from ._storage import keep_rows, reopen_rows, store_rows
 
@@ -27,7 +29,7 @@ class BaseHullEstimator(ResourcesMixin, Estimator):
 
     rows_: Any  # An array, sparse rows, or after `_fit_shards` a handle to rows on a cluster.
     _precision: Precision
-    _caches: ClassVar[tuple[str, ...]] = ("_hull",)
+    _caches: ClassVar[tuple[str, ...]] = ("_hull", "_packing")
     _keeps_sparse = True
 
     def _fit_rows(self, X: Data) -> None:
@@ -40,7 +42,16 @@ class BaseHullEstimator(ResourcesMixin, Estimator):
         self.rows_, self.rows_file_ = shard_rows(X, blank.dtype), None
 
     def _build(self) -> None:
-        self._hull = Hull(self.rows_ if self._is_sharded() else table_of(self.rows_))
+        self._packing = packing = Packing(self.rows_)
+        self._hull = Hull(self.rows_ if self._is_sharded() else packing.table_of(self.rows_))
+
+    def _packed(self, queries: Samples) -> tuple[Matrix, Array]:
+        """Give queries in the hull's columns, and the precision of each of those."""
+        used, epsilons = self._packing.used, queries.precision
+        if used is not None and np.ndim(epsilons):
+            epsilons = np.append(np.take(epsilons, used), np.min(epsilons))
+        packed = Samples(self._packing.pack(queries.rows), epsilons)
+        return packed.rows, packed.coarser(self._precision)
 
     def _frame(self) -> AffineFrame:
         """Give the rows' coordinates, unless that defeats the way in which they are kept."""

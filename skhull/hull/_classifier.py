@@ -107,7 +107,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
     array(['low'], dtype='<U4')
     """
 
-    _caches = ("_hull", "_class_hulls")
+    _caches = ("_hull", "_packing", "_class_hulls")
 
     def __init__(
         self,
@@ -264,10 +264,12 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         queries = check_rows(self, X, reset=False)
         hulls, problem = self._class_hulls.parts, Problem(most_local=True, with_residuals=True)
         with self._resources(queries.shape[0] * len(self.classes_)) as resources:
-            solutions = [solve(hull, queries, problem, resources) for hull in hulls]
-        self._warn_unless(np.all([each.converged for each in solutions], axis=0), UPPER_BOUNDS)
+            packed = self._packing.pack(queries)
+            solutions = [solve(hull, packed, problem, resources) for hull in hulls]
+        converged = np.all([each.converged for each in solutions], axis=0)
+        self._warn_unless(converged, UPPER_BOUNDS, resources)
         return {
-            label: HullProjection._from_solution(solution, hull, queries)
+            label: HullProjection._from_solution(solution, hull, self._packing, queries)
             for label, hull, solution in zip(
                 self.classes_.tolist(), hulls, solutions, strict=True
             )
@@ -312,8 +314,8 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         problem = local_problem(self._options.n_neighbors, self._options.locality)
         problem, converged = replace(problem, groups=groups), []
         with self._resources(queries.shape[0] * len(self.classes_)) as resources:
-            hulls = self._class_hulls
+            hulls, queries = self._class_hulls, self._packing.pack(queries)
             for scores in hulls.score(queries, problem, resources, nearest_only=nearest_only):
                 yield scores
                 converged.append(scores.converged)
-        self._warn_unless(np.concatenate(converged), UPPER_BOUNDS)
+        self._warn_unless(np.concatenate(converged), UPPER_BOUNDS, resources)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from sklearn.exceptions import ConvergenceWarning
 
 from .._containers import as_table, read_numbers
-from .._engine import Matrix, find_gap
-from .._resources import ResourcesMixin
+from .._engine import Matrix, Packing, find_gap
+from .._resources import ResourcesMixin, advice
 from .._typing import Array, Data
 from .._warn import warn
 
@@ -93,16 +93,17 @@ def hull_gap(
     >>> hull_gap([[0, 0], [2, 2]], [[0, 2], [2, 0]]).distance
     0.0
     """
-    sets = _read_sets(A, B)
+    a, b = _read_sets(A, B)
+    packing = Packing(a, b)
     with GapSearch(max_steps, verbose)._resources(0) as resources:  # 0: the total is unknown.
-        gap = find_gap(*sets, resources)
+        gap = find_gap(packing.pack(a), packing.pack(b), resources)
     if not gap.converged:
         warn(
             f"hull_gap did not converge: the distance is between {gap.lower_bound:.6g} and "
-            f"{gap.distance:.6g}. Raising max_steps may help.",
+            f"{gap.distance:.6g}. {advice(resources)}",
             ConvergenceWarning,
         )
-    return HullGap(*gap)
+    return HullGap(*gap._replace(normal=packing.unpack(gap.normal[None], a[:1])[0]))
 
 
 @dataclass

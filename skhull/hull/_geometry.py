@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._containers import as_table, read_numbers
 from .._engine import clipped, separate, vertices
+from .._resources import advice
 from .._typing import Array, Data
 from .._validation import Samples, check_samples
 from ._base import BaseHullEstimator
@@ -62,11 +63,11 @@ class BaseHullGeometry(BaseHullEstimator):
     def _clip(self, X: Data, towards: sparse.csr_array | None) -> Array:
         queries = check_samples(self, X, reset=False)
         frame = self._frame()
-        precision = queries.coarser(self._precision)
-        with self._resources(queries.rows.shape[0]) as resources:
-            points, converged = clipped(frame, queries.rows, towards, precision, resources)
+        Q, precision = self._packed(queries)
+        with self._resources(Q.shape[0]) as resources:
+            points, converged = clipped(frame, Q, towards, precision, resources)
         self._warn_unless(converged, "Their points are in the hull, but may be off their rays.")
-        return points
+        return self._packing.unpack(points, queries.rows)
 
     def _weights_of(self, towards: Data) -> sparse.csr_array:
         """Give weights (1, n) on the rows that rebuild a point, or refuse it."""
@@ -75,16 +76,13 @@ class BaseHullGeometry(BaseHullEstimator):
         if as_table(batch) is None:  # Bare numbers need no column names.
             values, precision = read_numbers(batch, "towards")
             batch = Samples(values.reshape(1, -1), precision)
-        point = check_samples(self, batch, reset=False)
-        verdict = separate(
-            self._hull,
-            point.rows,
-            self._quiet_resources(),
-            precision=point.coarser(self._precision),
-            with_proofs=True,
-        )
+        point, precision = self._packed(check_samples(self, batch, reset=False))
+        resources = self._quiet_resources()
+        verdict = separate(self._hull, point, resources, precision=precision, with_proofs=True)
         if not verdict.converged[0]:
-            raise ValueError("towards could not be proved inside the hull. Raise max_steps.")
+            raise ValueError(
+                f"towards could not be proved inside the hull. {advice(resources)}"
+            )
         if not verdict.inside[0]:
             raise ValueError(
                 "towards must be a point of the hull, but is outside it. A training row, a "

@@ -1,5 +1,6 @@
 """The separating-hyperplane test."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -182,11 +183,10 @@ class HullMembership(BaseHullEstimator):
             1 at the mean, 0 on the boundary, negative outside, and −inf off the span of a
             flat hull. Unless ``tol`` is raised, `contains` is ``depth >= 0``.
         """
-        queries = check_samples(self, X, reset=False)
+        Q, precision = self._packed(check_samples(self, X, reset=False))
         frame = self._frame()
-        precision = queries.coarser(self._precision)
-        with self._resources(queries.rows.shape[0]) as resources:
-            values, converged = depths(frame, queries.rows, precision, self._tol, resources)
+        with self._resources(Q.shape[0]) as resources:
+            values, converged = depths(frame, Q, precision, self._tol, resources)
         self._warn_unless(converged, "Their depths may be too large, or spoilt by sentinels.")
         return values
 
@@ -202,14 +202,17 @@ class HullMembership(BaseHullEstimator):
 
     def _verdict(self, X: Data, *, with_proofs: bool) -> Verdict:
         queries = check_samples(self, X, reset=False)
-        with self._resources(queries.rows.shape[0]) as resources:
+        Q, precision = self._packed(queries)
+        with self._resources(Q.shape[0]) as resources:
             verdict = separate(
                 self._hull,
-                queries.rows,
+                Q,
                 resources,
                 self._tol,
-                precision=queries.coarser(self._precision),
+                precision=precision,
                 with_proofs=with_proofs,
             )
-        self._warn_unless(verdict.converged, UNDECIDED)
-        return verdict
+        self._warn_unless(verdict.converged, UNDECIDED, resources)
+        if not with_proofs:
+            return verdict
+        return replace(verdict, normals=self._packing.unpack(verdict.normals, queries.rows))

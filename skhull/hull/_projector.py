@@ -15,6 +15,7 @@ from .._engine import (
     IN_MEMORY,
     Groups,
     Matrix,
+    Packing,
     Problem,
     Solution,
     as_dense,
@@ -217,7 +218,9 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
             return self._project(X)
         left_out = groups_to_leave_out(groups, self.rows_.shape[0])
         solution = self._solve(self.rows_, _OUTPUTS, left_out)
-        return HullProjection._from_solution(solution, self._hull, self.rows_, left_out)
+        return HullProjection._from_solution(
+            solution, self._hull, self._packing, self.rows_, left_out
+        )
 
     @dense_in_frames
     @blockwise
@@ -276,7 +279,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
         solution = Solution.at_rows(own_rows, rows.shape, with_residuals=False)
         if "residual" in outputs:
             zeros = sparse.csr_array if sparse.issparse(rows) else np.zeros
-            solution = replace(solution, residuals=zeros(rows.shape))
+            solution = replace(solution, residuals=zeros(self._hull.table.shape))
         return self._features(solution, rows)
 
     @blockwise
@@ -387,7 +390,7 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
     def _project(self, X: Data) -> HullProjection:
         queries = check_rows(self, X, reset=False)
         return HullProjection._from_solution(
-            self._solve(queries, _OUTPUTS), self._hull, queries
+            self._solve(queries, _OUTPUTS), self._hull, self._packing, queries
         )
 
     def _solve(
@@ -406,18 +409,22 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
             groups=groups,
         )
         with self._resources(queries.shape[0]) as resources:
-            solution = solve(self._hull, queries, problem, resources)
-        self._warn_unless(solution.converged, "Their weights and bounds are still valid.")
+            solution = solve(self._hull, self._packing.pack(queries), problem, resources)
+        consequence = "Their weights and bounds are still valid."
+        self._warn_unless(solution.converged, consequence, resources)
         return solution
 
     def _features(
         self, solution: Solution, queries: Array, groups: Groups | None = None
     ) -> Array | sparse.csr_array:
+        hull, pack, unpack = self._hull, self._packing.pack, self._packing.unpack
         makers = {
             "distance": lambda: solution.distances[:, None],
-            "weights": lambda: self._hull.shared(solution.weights, groups),
-            "projection": lambda: nearest_points(solution, self._hull, queries),
-            "residual": lambda: solution.residuals,
+            "weights": lambda: hull.shared(solution.weights, groups),
+            "projection": lambda: unpack(
+                nearest_points(solution, hull, pack(queries)), queries
+            ),
+            "residual": lambda: unpack(solution.residuals, queries),
         }
         parts: list[Any] = [makers[output]() for output in self._outputs]
         if len(parts) == 1:
@@ -430,9 +437,8 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
         """Give the root of the mean squared distance over all pairs, from the variance."""
         n, unit = self.rows_.shape[0], self._hull.unit
         measure = partial(_moments, origin=self._hull.table.columns.medians, unit=unit)
-        moments = (
-            self.rows_.map_chunks(measure) if self._is_sharded() else [measure(self.rows_)]
-        )
+        rows = self._packing.pack(self.rows_)
+        moments = rows.map_chunks(measure) if self._is_sharded() else [measure(rows)]
         total, squares = (np.sum(each, axis=0) for each in zip(*moments, strict=True))
         return unit * np.sqrt(2 * (squares - total @ total / n) / (n - 1))
 
@@ -441,8 +447,12 @@ def _as_tuple(output: Any) -> tuple[str, ...]:
     return tuple(output) if isinstance(output, tuple | list) else (output,)
 
 
-def _mixed(queries: Matrix) -> Iterator[Array]:
+def _mixed(queries: Matrix) -> Iterator[Matrix]:
     """Give in blocks as many points as there are queries, with their mean and covariance."""
+    if (packing := Packing(queries)).used is not None:
+        for points in _mixed(packing.pack(queries)):
+            yield packing.unpack(as_sparse(points), queries[: len(points)])
+        return
     queries = as_sparse(queries) if sparse.issparse(queries) else queries
     (m, width), mean = queries.shape, queries.mean(axis=0, dtype=np.float64)
     order = np.random.default_rng(0).permutation(m)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._containers import read_array
-from .._engine import Groups, Hull, Matrix, Solution, as_dense, as_sparse, chunks
+from .._engine import Groups, Hull, Matrix, Packing, Solution, as_dense, as_sparse, chunks
 from .._options import check_integer
 from .._typing import Array, Data
 
@@ -110,7 +110,12 @@ class HullProjection:
 
     @classmethod
     def _from_solution(
-        cls, solution: Solution, hull: Hull, Q: Array, groups: Groups | None = None
+        cls,
+        solution: Solution,
+        hull: Hull,
+        packing: Packing,
+        Q: Matrix,
+        groups: Groups | None = None,
     ) -> Self:
         assert solution.residuals is not None
         return cls(
@@ -118,8 +123,8 @@ class HullProjection:
             lower_bounds=solution.lower_bounds,
             converged=solution.converged,
             weights=hull.shared(solution.weights, groups),
-            points=nearest_points(solution, hull, Q),
-            residuals=solution.residuals,
+            points=packing.unpack(nearest_points(solution, hull, packing.pack(Q)), Q),
+            residuals=packing.unpack(solution.residuals, Q),
         )
 
 

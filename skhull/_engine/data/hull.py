@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 
 from ..problem import Groups, weight_matrix
-from ..runtime.batching import memory_budget
+from ..runtime.batching import chunks, memory_budget
 from ..runtime.threads import single_threaded_blas
 from ..runtime.vectors import Array
 from ..tolerances import FARTHEST_QUERY, SMALLEST_SPREAD
@@ -18,7 +19,6 @@ from .table import BaseTable, Table
 Index = TypeVar("Index")
 
 NEVER_LEFT_OUT = -1  # The group of a row that has copies in several.
-_MOST_WEIGHTS = 2**28  # They take 3 GB.
 
 
 class Hull:
@@ -157,22 +157,41 @@ class Hull:
         copies, sorted_firsts = self.members[order], self.representatives[order]
         starts = np.searchsorted(sorted_firsts, weights.indices)
         counts = np.searchsorted(sorted_firsts, weights.indices, side="right") - starts
-        if (total := counts.sum()) > _MOST_WEIGHTS:
-            raise ValueError(
-                f"Equal training rows share their weight, which for these queries makes "
-                f"{total:,} weights; the limit is {_MOST_WEIGHTS:,}. Ask about fewer queries "
-                "at once, or fit on the distinct rows."
-            )
-        # For each new weight: the old one that it is a share of, its row and its query.
-        sources = np.repeat(np.arange(weights.nnz), counts)
-        rows = copies[np.arange(total) + (starts + counts - np.cumsum(counts))[sources]]
-        m = weights.shape[0]
-        queries = np.repeat(np.arange(m), np.diff(weights.indptr))[sources]
-        if groups:
-            is_usable = groups.of_rows[rows] != groups.of_queries[queries]
-            sources, rows, queries = sources[is_usable], rows[is_usable], queries[is_usable]
-        shares = weights.data[sources] / np.bincount(sources)[sources]
-        return weight_matrix(np.bincount(queries, minlength=m), rows, shares, len(self.table))
+        ends = np.r_[0, np.cumsum(counts)][weights.indptr]
+        _check_room(ends[-1], weights.nnz)
+
+        # A few queries at a time, as the steps below take several times the room of the result.
+        m, filled = weights.shape[0], 0
+        sizes, data = np.empty(m, np.intp), np.empty(ends[-1])
+        indices = np.empty(ends[-1], np.int32 if len(self.table) < 2**31 else np.int64)
+        for part in chunks(m, int(np.diff(ends).max(initial=1)), limit=2**17):
+            bounds = weights.indptr[part.start : part.stop + 1]
+            old = slice(bounds[0], bounds[-1])
+            # For each new weight: the old one that it is a share of, its row and its query.
+            sources = np.repeat(np.arange(bounds[-1] - bounds[0]), counts[old])
+            offsets = starts[old] + counts[old] - np.cumsum(counts[old])
+            rows = copies[np.arange(len(sources)) + offsets[sources]]
+            queries = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))[sources]
+            if groups:
+                is_usable = groups.of_rows[rows] != groups.of_queries[part][queries]
+                sources, rows, queries = sources[is_usable], rows[is_usable], queries[is_usable]
+            sizes[part] = np.bincount(queries, minlength=len(bounds) - 1)
+            new, filled = slice(filled, filled + len(rows)), filled + len(rows)
+            data[new] = weights.data[old][sources] / np.bincount(sources)[sources]
+            indices[new] = rows
+        return weight_matrix(sizes, indices[:filled], data[:filled], len(self.table))
+
+
+def _check_room(n_shared: int, n_unshared: int) -> None:
+    """Refuse to share weights if the new ones, of 12 bytes each, would not fit in memory."""
+    needed, allowed = 12 * (n_shared - n_unshared) / 2**20, get_config()["working_memory"]
+    if needed > allowed:
+        raise ValueError(
+            "Equal training rows share their weight, which for these queries makes "
+            f"{n_shared:,} weights. They take {needed:,.0f} MiB, more than scikit-learn's "
+            f"working_memory of {allowed:,} MiB. Ask about fewer queries at once, fit on the "
+            "distinct rows, or raise the limit with sklearn.set_config."
+        )
 
 
 def power_of_two(x: Array | float) -> Array:

@@ -2,9 +2,12 @@
 
 1. **Descend.** Propose weights on a working set, form their residual in float64, price all rows
    against it, and repeat. If the bounds of `certificate` meet, that is the answer.
-2. **Settle.** They cannot meet if the residual is short or the face thin. Then the dense engine
-   solves on the working set, in the columns that it and the query touch. Its certificate covers
-   those rows, and a sparse pass the others. Rows that spoil the bound join, until none does.
+   So is a distance of 0, if the weights rebuild the query in every column.
+2. **Refine.** Rounding keeps them apart if the residual is short or the face thin. A large
+   support then gets one step of iterative refinement, which mends the first of those.
+3. **Settle.** Otherwise the dense engine solves on the working set, in the columns that it and
+   the query touch. Its certificate covers those rows, and a sparse pass the others. Rows that
+   spoil the bound join, until none does.
 
 The most local weights can differ from others only on rows that touch the hyperplane and are
 affinely dependent. The dense engine chooses among those, by its own rules. No step depends on
@@ -17,7 +20,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .. import tuning
-from ..certificate import Accuracy, alternative_window, dual_bound, dual_value, has_converged
+from ..certificate import (
+    Accuracy,
+    alternative_window,
+    column_rounding,
+    dual_bound,
+    dual_value,
+    has_converged,
+)
 from ..data.hull import Hull
 from ..data.table import Table
 from ..problem import Problem, Resources, Solution
@@ -36,7 +46,7 @@ from .edges import (
     squared_distances,
 )
 from .table import Matrix, SparseTable
-from .weights import Programme, improve, is_tangled, is_thin
+from .weights import Programme, improve, is_tangled, is_thin, refinement
 
 DenseSolve = Callable[[Hull, Array, Problem, Resources], Solution]
 
@@ -60,9 +70,10 @@ class Workshop:
     """What the searches of one thread share."""
 
     def __init__(
-        self, hull: Hull, dense_solve: DenseSolve, max_steps: int | None, memory: int
+        self, hull: Hull, dense_solve: DenseSolve, resources: Resources, memory: int
     ) -> None:
         self.hull, self.frame, self.dense_solve = hull, hull.cached(Frame), dense_solve
+        max_steps, self.shortages = resources.max_steps, resources.shortages
         self.resources, self.most_values = Resources(max_steps, n_jobs=1), memory // 8
         self.max_steps = min(max_steps or tuning.MOST_SPARSE_STEPS, tuning.MOST_SPARSE_STEPS)
         # Both are 0 between uses, so that no step takes time in proportion to the columns.
@@ -90,6 +101,8 @@ class Search:
     def run(self, Q: Matrix, i: int) -> Answer:
         """Give the answer. The query itself is row i of ``Q``."""
         answer = self._descend()
+        if not answer.converged and len(answer.support) > tuning.MOST_SETTLED_ROWS:
+            answer = self._refine(answer)
         if answer.converged and self.most_local:
             answer = self._localise(answer)
         return answer if answer.converged else self._settle(Q[[i]], answer)
@@ -109,9 +122,10 @@ class Search:
             answer = _measured(programme, working, weights, columns)
             extent = np.sqrt(answer.weights @ self.edges.squares[self.rows[answer.support]])
             if answer.distance <= tuning.SHORT_RESIDUAL * extent:
+                answer = self._zero_if_rebuilt(answer)
                 break
             answer.lower_bound = self._bound(answer, np.empty(0, np.intp))
-            # With no absolute gap, since the dense engine alone may call a distance 0.
+            # With no absolute gap, since a short distance needs the dense engine's edges.
             answer.converged = self._is_proved(answer, answer.lower_bound, 0.0)
             if answer.converged:
                 break
@@ -122,6 +136,34 @@ class Search:
             entrants = self._best(max(len(support), tuning.SPARSE_SEEDS), support)
             working, start = np.concatenate([support, entrants]), answer.weights
         return answer
+
+    def _refine(self, answer: Answer) -> Answer:
+        """Try to prove a large support, whose dense solve would be slow, by one more solve."""
+        if self.locality:
+            return answer
+        programme, columns = self._programme(answer.support)
+        residual = residual_of(programme.edges, answer.weights, programme.target)
+        change = refinement(programme.edges, residual)
+        if (answer.weights + change).min() < -ZERO:
+            return answer
+        refined = _measured(programme, answer.support, answer.weights + change, columns)
+        refined = self._zero_if_rebuilt(refined)
+        if not refined.converged:
+            # Unlike the measured residual, this one is normal to the face however short it is.
+            refined.residual = residual_of(programme.edges, change, residual)
+            refined.lower_bound = self._bound(refined, np.empty(0, np.intp))
+            refined.converged = self._is_proved(
+                refined, refined.lower_bound, self.shop.hull.spread
+            )
+        return refined if refined.converged else answer
+
+    def _zero_if_rebuilt(self, answer: Answer) -> Answer:
+        """Call the distance 0 if each column misses by no more than its least rounding."""
+        hull, columns = self.shop.hull, answer.columns
+        spreads = hull.table.columns.safe_spreads[columns] * hull.scale[columns]
+        if self.locality or (np.abs(answer.residual) > column_rounding(spreads, 0.0)).any():
+            return answer
+        return replace(answer, residual=0 * answer.residual, distance=0.0, converged=True)
 
     def _settle(self, query: Matrix, answer: Answer) -> Answer:
         """Solve densely, beginning with an answer's support."""
@@ -151,6 +193,7 @@ class Search:
         touched = gather(self.edges, rows, self.target, shop.places)[1]
         columns = np.union1d(touched, [shop.frame.widest])  # That one keeps the hull's unit.
         if len(rows) * len(columns) > shop.most_values:
+            shop.shortages.append(16 * len(rows) * len(columns) / 2**20)  # It may take half.
             return None
         assert isinstance(hull.table, SparseTable)
         table = hull.table.excerpt(shop.frame.rows[rows], columns)
@@ -241,16 +284,16 @@ class Search:
         touching = np.concatenate([answer.support, self._alternatives(answer, answer.support)])
         weights = np.zeros(len(touching))
         weights[: len(answer.weights)] = answer.weights
-        programme, _ = self._programme(touching)
+        programme, columns = self._programme(touching)
         tangled = np.flatnonzero(is_tangled(programme.edges, len(programme.target)))
         if len(tangled) < 2 or not (total := weights[tangled].sum()):
             return answer
         part, _ = self._programme(touching[tangled])
-        if len(tangled) * max(len(tangled), len(part.target)) > self.shop.most_values:
-            return replace(answer, converged=False)
-        if not is_thin(part.edges, len(part.target)):
+        (k, d), most_values = (len(tangled), len(part.target)), self.shop.most_values
+        if k * k <= most_values and not is_thin(part.edges, d):
             return answer
-        if len(touching) <= tuning.MOST_SETTLED_ROWS:  # That also resolves a thin face.
+        # With few rows, `_settle` also resolves a thin face.
+        if k * max(k, d) > most_values or len(touching) <= tuning.MOST_SETTLED_ROWS:
             return replace(answer, converged=False)
         table = Table(as_array(part.edges, len(part.target)))
         table.hashes = self._hashes(touching[tangled])
@@ -259,8 +302,11 @@ class Search:
         found = shop.dense_solve(Hull(table), point, problem, shop.resources)
         weights[tangled] = total * found.weights.toarray()[0]
 
+        local = _measured(programme, touching, weights, columns)
+        if not answer.distance:
+            return self._zero_if_rebuilt(local) if found.converged[0] else local
         # The old residual is the normal of the lower bound, so it stays too.
-        local = _measured(programme, touching, weights, answer.columns)
+        local.columns = answer.columns
         local.residual, local.lower_bound = answer.residual, answer.lower_bound
         local.converged = found.converged[0] and self._is_proved(local, local.lower_bound, 0.0)
         return local

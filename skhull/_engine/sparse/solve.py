@@ -24,7 +24,7 @@ def solve_sparse(
     table, keeps_sparse = hull.table, hull.table.has_sparse_results and sparse.issparse(Q)
     if isinstance(table, SparseTable) and problem.solver == "auto":
         n_threads = count_threads(resources.n_jobs)
-        job = _Job(hull, Q, problem, resources.max_steps, memory_budget(), dense_solve)
+        job = _Job(hull, Q, problem, resources, memory_budget(), dense_solve)
         hull.cached(Frame)
         parts = blocks(Q.shape[0], 8 * Q.shape[1], n_threads, tuning.LARGEST_SPARSE_BLOCK)
         solved = map_in_threads(
@@ -62,13 +62,13 @@ class _Job:
     hull: Hull
     Q: Matrix
     problem: Problem
-    max_steps: int | None
+    resources: Resources
     memory: int
     dense_solve: DenseSolve
 
     def solve_block(self, part: slice) -> Solution:
         Q, problem = as_sparse(self.Q[part]), self.problem.of_queries(part)
-        shop = Workshop(self.hull, self.dense_solve, self.max_steps, self.memory)
+        shop = Workshop(self.hull, self.dense_solve, self.resources, self.memory)
         frame, answers = shop.frame, []
         starts, columns, values, _ = frame.edges_to(Q)
         if not np.abs(values).max(initial=0) < FARTHEST_QUERY:

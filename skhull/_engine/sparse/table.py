@@ -27,8 +27,7 @@ class SparseTable(BaseTable):
     def __init__(self, X: sparse.csr_array) -> None:
         self.X, self.shape, self.dtype = X, X.shape, X.dtype
         (n, d), values = X.shape, X.data.astype(np.float64)
-        self.hashes = np.empty(n, np.uint64)
-        hash_sparse_rows(X.indptr.astype(int), X.indices.astype(int), values, d, self.hashes)
+        self.hashes = hashes_of(X)
         is_full = np.bincount(X.indices, minlength=d) == n
         self.box = np.where(is_full, [[np.inf], [-np.inf]], 0.0)
         np.minimum.at(self.box[0], X.indices, values)
@@ -53,6 +52,12 @@ class SparseTable(BaseTable):
         table.hashes, table.box = self.hashes[rows], self.box[:, columns]
         table.columns = Columns(*(each[columns] for each in self.columns))
         return table
+
+
+def hashes_of(X: sparse.csr_array) -> Array:
+    hashes, values = np.empty(X.shape[0], np.uint64), X.data.astype(np.float64)
+    hash_sparse_rows(X.indptr.astype(int), X.indices.astype(int), values, X.shape[1], hashes)
+    return hashes
 
 
 def table_of(rows: Matrix) -> Table | SparseTable:
@@ -107,6 +112,26 @@ def less_row(rows: Matrix, row: Array) -> Matrix:
     if not sparse.issparse(rows):
         return rows - row
     return rows - as_sparse(row[None])[np.zeros(rows.shape[0], np.intp)]
+
+
+def mixed_edges(rows: sparse.csr_array, weights: Array, query: Array) -> tuple[Array, Array]:
+    """Give Σ αᵢ (xᵢ - q) and Σ αᵢ |xᵢ - q|, with no copy of the query for each row.
+
+    The rows that store nothing in a column all have the edge -q there, so only their total
+    weight is needed. That is found by subtraction, which rounds up to four times as much as a
+    plain sum while it leaves over a half. The few other columns get their edges written out.
+    """
+    rows, query = as_sparse(rows), query.astype(np.float64)
+
+    def by_columns(values: Array | float) -> Array:
+        shares = np.repeat(weights, np.diff(rows.indptr))
+        return np.bincount(rows.indices, shares * values, len(query))
+
+    stored = by_columns(1.0)
+    is_common = stored > 1 / 2
+    rows, query = less_row(rows, query * is_common), query * ~is_common
+    edges, of_others = rows.data - query[rows.indices], (weights.sum() - stored) * query
+    return by_columns(edges) - of_others, by_columns(np.abs(edges)) + np.abs(of_others)
 
 
 def as_dense(rows: Matrix) -> Array:

@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
+from scipy.sparse.linalg import LinearOperator, lsmr
 
 from .. import tuning
 from ..active_set.quadratic import minimise, new_scratch
 from ..runtime.interrupts import check_interrupt, interrupt_flag
 from ..runtime.jit import kernel
 from ..runtime.vectors import Array
-from ..tolerances import THIN_PIVOT
+from ..tolerances import EPS, THIN_PIVOT
 from .edges import Edges, gram_matrix, products, residual_of
 
 
@@ -63,6 +64,25 @@ def improve(
         gram, linear, support, weights, size, max_steps, *scratch, interrupt_flag()
     )
     return np.bincount(support[:size], weights[:size], k)
+
+
+def refinement(edges: Edges, residual: Array) -> Array:
+    """Give the change in weights, of sum 0, that takes most off a residual.
+
+    Its error is relative to that residual, and not to the rows, which may be far longer.
+    """
+
+    def mix(change: Array) -> Array:
+        check_interrupt()
+        return residual_of(edges, change.mean() - change, np.zeros(len(residual)))
+
+    def spread(vector: Array) -> Array:
+        along = products(edges, vector)
+        return along - along.mean()
+
+    operator = LinearOperator((len(residual), len(edges.squares)), mix, spread, dtype=float)
+    change = lsmr(operator, residual, atol=EPS, btol=EPS, maxiter=tuning.MOST_SPARSE_STEPS)[0]
+    return change - change.mean()
 
 
 def is_tangled(edges: Edges, n_columns: int) -> Array:
@@ -123,7 +143,9 @@ def _follow_gradient(
             paces /= 2
             continue
         violation = new_descents.max() - new @ new_descents
-        if violation <= accuracy * programme.objective(new, residual):
+        objective = programme.objective(new, residual)
+        # Inside the hull the objective falls faster than the violation, down to its rounding.
+        if violation <= accuracy * objective or objective <= EPS**2 * (new @ edges.squares):
             return new, True
         run = 0 if (step / paces) @ (new - weights) < 0 else run + 1
         momentum = run / (run + 3)
