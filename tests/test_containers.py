@@ -10,7 +10,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import pdist
@@ -29,6 +28,11 @@ from skhull import (
 )
 
 
+def tensor(values, dtype=None, **options):
+    torch = pytest.importorskip("torch")
+    return torch.tensor(values, dtype=dtype and getattr(torch, dtype), **options)
+
+
 def named(X):
     return {f"x{k}": column for k, column in enumerate(X.T)}
 
@@ -40,9 +44,9 @@ def beside_integers(X):
 FLOAT32 = {
     "big-endian": lambda X: X.astype(">f4"),
     "list of rows": list,
-    "tensor": torch.tensor,
-    "tensor with a gradient": lambda X: torch.tensor(X, requires_grad=True),
-    "list of tensors": lambda X: [torch.tensor(row, requires_grad=True) for row in X],
+    "tensor": tensor,
+    "tensor with a gradient": lambda X: tensor(X, requires_grad=True),
+    "list of tensors": lambda X: [tensor(row, requires_grad=True) for row in X],
     "pandas": pd.DataFrame,
     "nullable pandas": lambda X: pd.DataFrame(X, dtype="Float32"),
     "Arrow-backed pandas": lambda X: pd.DataFrame(named(X), dtype="float32[pyarrow]"),
@@ -93,7 +97,7 @@ def test_each_column_has_its_own_precision():
 
 
 def test_bfloat16_is_stored_as_float32_with_its_own_precision(midpoints):
-    X = torch.tensor(midpoints[0]).bfloat16()
+    X = tensor(midpoints[0]).bfloat16()
     Q = (X[:12] + X[12:]) / 2
     test = HullMembership().fit(X)
     assert test.rows_.dtype == np.float32
@@ -213,8 +217,8 @@ def test_labels_of_mixed_types_are_named():
     [
         lambda y: pd.Series(y, dtype="Int64"),
         lambda y: pd.Series(y, dtype="category"),
-        lambda y: torch.tensor(y, dtype=torch.bfloat16, requires_grad=True),
-        lambda y: list(torch.tensor(y)),
+        lambda y: tensor(y, "bfloat16", requires_grad=True),
+        lambda y: list(tensor(y)),
         lambda y: np.ma.array(y, mask=False),
         pl.Series,
         pa.array,

@@ -7,7 +7,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
@@ -425,6 +424,7 @@ def arrow_table(X):
 
 
 def tracked_tensor(X):
+    torch = pytest.importorskip("torch")
     return torch.tensor(X, dtype=torch.bfloat16, requires_grad=True)
 
 
