@@ -14,7 +14,7 @@ DECLARED = [
 ]
 if not os.environ.get("SKHULL_DATA"):  # The real data sets are not in the repository.
     DECLARED.append("in the folder that SKHULL_DATA names")
-# In the job that has no torch, whatever fails for want of it is skipped.
+# In the jobs that have no torch, whatever fails for want of it is skipped.
 NO_TORCH = os.environ.get("SKHULL_WITHOUT_TORCH") and "No module named 'torch'"
 if NO_TORCH:
     DECLARED.append(NO_TORCH)

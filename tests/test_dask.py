@@ -67,6 +67,7 @@ def assert_same_projection(result, expected):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.sweep
 def test_shards_solve_the_hard_cases(client, case):
     result = ConvexHullProjector().fit(in_shards(case.X, 2)).project(case.Q)
     single = ConvexHullProjector().fit(case.X).project(case.Q)
@@ -108,6 +109,7 @@ def test_batches_come_back_in_order(client, data, capsys):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.sweep
 def test_shards_give_the_weights_of_one_process(client, family):
     X, Q, *_ = draw(family, 0)
     there, here = (ConvexHullProjector(output="weights").fit(A) for A in (in_shards(X), X))

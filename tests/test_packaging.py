@@ -20,9 +20,8 @@ def test_the_citation_names_this_version():
     ("job", "has_torch", "is_told"),
     [("test", False, True), ("test", True, False), ("demo", False, False)],
 )
-def test_run_tells_of_torch_before_it_installs(job, has_torch, is_told, tmp_path, monkeypatch):
+def test_run_tells_of_torch_before_it_installs(job, has_torch, is_told, tmp_path):
     shutil.copy(ROOT / "run", tmp_path)
-    monkeypatch.delenv("SKHULL_VENV", raising=False)
     (tools := tmp_path / ".venv/bin").mkdir(parents=True)
     for name in ("pip", "python"):
         script = f'[ "$1" = show ] && exit {int(not has_torch)}; echo "{name} $1"'

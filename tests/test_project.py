@@ -26,7 +26,9 @@ def imported_packages():
 
 
 def test_every_import_is_declared_with_a_lower_bound():
-    pins = subprocess.check_output([sys.executable, ROOT / ".ci/minimums.py"], text=True)
+    pins = subprocess.check_output(
+        [sys.executable, ROOT / ".ci/requirements.py", "minimums"], text=True
+    )
     declared = {pin.partition("==")[0].lower() for pin in pins.split()}
     installed = packages_distributions()
     for package in set(imported_packages()) - sys.stdlib_module_names:
