@@ -127,7 +127,7 @@ def halves(X: np.ndarray, y: np.ndarray, seed: int) -> Split:
 
 
 def novelty_tasks() -> Iterator[tuple[str, Iterator[Task]]]:
-    """Hold out every class once: in five parts if there are ten or more, and else one at a time."""
+    """Hold out every class once: in five parts if there are ten or more, or else singly."""
     pairs = np.random.default_rng(0).permutation(10).reshape(5, 2)
     for name, file in FILES.items():
         X, y, Q, z = load(file, flat=True)

@@ -1,7 +1,7 @@
 """``HullOutlierDetector`` on raw tables, with default settings.
 
-Run as ``python -m benchmarks.tables [faults] [blame] [alarms] [later] [widths] [anomalies]``; by
-default all six. ``speed`` times it against LOF, and needs a quiet machine.
+Run as ``python -m benchmarks.tables [faults] [blame] [alarms] [later] [widths] [anomalies]``;
+by default all six. ``speed`` times it against LOF, and needs a quiet machine.
 """
 
 import sys
@@ -152,12 +152,10 @@ def ordered_tables() -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def later_rows(table: pd.DataFrame, share: float) -> tuple[float, float]:
-    """Fit on the first rows. Give the share of the later ones flagged, and with gross faults."""
+    """Fit on the first rows. Give the share of later ones flagged, and with gross faults."""
     train, rest = table[: int(share * len(table))], table[int(share * len(table)) :]
-    detector, rest = (
-        HullOutlierDetector().fit(train),
-        rest.sample(min(len(rest), 2000), random_state=0),
-    )
+    detector = HullOutlierDetector().fit(train)
+    rest = rest.sample(min(len(rest), 2000), random_state=0)
     scored = table.columns[np.isin(detector.column_kinds_, ["number", "category"])]
     found = faulty(train[scored], rest[scored][::8])
     gross = ("just out of range", "sentinel", "unseen level", "newly missing")

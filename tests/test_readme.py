@@ -8,6 +8,7 @@ def test_the_snippets_run(capsys):
     for snippet in re.findall(r"```python\n(.*?)```", readme, re.DOTALL):
         exec(snippet, names)
     assert names["result"].converged.all()
-    reason = names["audit"].rows.loc[400, "reason"]
-    assert f"# {reason}\n" in readme
-    assert reason in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    promised = re.findall(r"print\((?:detector\.)?audit.*  # (.*?)(?:, \.\.\.)?\n", readme)
+    assert len(promised) == 4
+    assert all(each in printed for each in promised)

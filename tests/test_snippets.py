@@ -77,7 +77,7 @@ def networks_stand_ins(rng):
 
 
 @pytest.fixture
-def outliers_stand_ins(rng):
+def audit_stand_ins(rng):
     houses = pd.DataFrame(rng.uniform(1, 100, (300, 3)), columns=["area", "garden", "age"])
     prices = houses["area"] + rng.normal(size=300)
     houses["district"] = rng.choice(["north", "south"], 300)

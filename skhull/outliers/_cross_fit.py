@@ -22,7 +22,7 @@ _N_FOLDS = 5
 
 
 def calibrate_behind(pipe: Pipeline, X: Data, y: Data, params: dict[str, Any]) -> None:
-    """Calibrate the last step of a fitted pipeline again, if it is a detector and that is needed."""
+    """Calibrate the last step of a fitted pipeline again, if it is a detector in need."""
     detector, steps = pipe.steps[-1][1], [step for _, step in pipe.steps[:-1]]
     if not isinstance(detector, HullOutlierDetector) or not any(map(_learns, steps)):
         return
@@ -34,10 +34,8 @@ def calibrate_behind(pipe: Pipeline, X: Data, y: Data, params: dict[str, Any]) -
 
     rows, groups = detector._fitted.counted, detector.row_groups_
     size, n = len(detector.calibration_scores_), len(groups)
-    folds, scores = (
-        np.unique(groups, return_inverse=True)[1] % _N_FOLDS,
-        np.full(len(rows), np.nan),
-    )
+    folds = np.unique(groups, return_inverse=True)[1] % _N_FOLDS
+    scores = np.full(len(rows), np.nan)
     for fold in np.unique(folds).tolist():
         kept, places = np.flatnonzero(folds != fold), np.flatnonzero(folds[rows] == fold)
         twin = clone(rest).set_params(memory=None, verbose=False)
@@ -50,12 +48,12 @@ def calibrate_behind(pipe: Pipeline, X: Data, y: Data, params: dict[str, Any]) -
                 scores[places] = twin.score_samples(_safe_indexing(X, rows[places]))
         except (ValueError, TypeError) as error:
             warn(
-                "The steps before the detector could not be fitted without some rows and applied "
-                "to those, so its p-values may be too small. Call calibrate on held-out rows. "
-                f"They said: {error}"
+                "The steps before the detector could not be fitted without some rows and "
+                "applied to those, so its p-values may be too small. Call calibrate on "
+                f"held-out rows. They said: {error}"
             )
             return
-        # Any fold of independent rows is as good as another, but each stretch has its own season.
+        # One fold of independent rows is as good as another, but each stretch has its season.
         if np.isfinite(scores).sum() >= min(size, 2000) and not detector.is_ordered_:
             break
     scores = scores[~np.isnan(scores)]

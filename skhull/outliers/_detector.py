@@ -49,8 +49,8 @@ class HullOutlierDetector(BaseHullEstimator):
     .. math:: (1 - \lambda) \Big\| \sum_i \alpha_i x_i - q \Big\|^2
               + \lambda \sum_i \alpha_i \|x_i - q\|^2
 
-    over convex weights :math:`\alpha` on its nearest training rows :math:`x_i`, unless one of its
-    values is stranger still. `fit` scores training rows too, each against the others, and a
+    over convex weights :math:`\alpha` on its nearest training rows :math:`x_i`, unless one of
+    its values is stranger still. `fit` scores training rows too, each against the others, and a
     query's p-value is its rank among those. `audit` judges a batch as a whole.
 
     Read more in the :ref:`user guide <outliers>`.
@@ -414,10 +414,8 @@ class HullOutlierDetector(BaseHullEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.target_tags.required = (
-            "outlier_detector",
-            bool(self.per_class),
-        )
+        tags.estimator_type = "outlier_detector"
+        tags.target_tags.required = bool(self.per_class)
         tags.input_tags.allow_nan = tags.input_tags.string = self.metric != "euclidean"
         return tags
 
@@ -451,10 +449,8 @@ class HullOutlierDetector(BaseHullEstimator):
         self.locality_ = (
             _LOCALITIES[self.metric_] if options.locality == "auto" else options.locality
         )
-        problem, rate = (
-            local_problem(self.n_neighbors_, self.locality_),
-            options.false_alarm_rate,
-        )
+        problem = local_problem(self.n_neighbors_, self.locality_)
+        rate = options.false_alarm_rate
         rows = fitting.prepare(self.row_classes_, problem, rate)
         n_groups = len(np.unique(fitting.order.groups))
         calibration.check_enough(len(rows), n_groups, rate, are_given=groups is not None)
@@ -528,10 +524,8 @@ class HullOutlierDetector(BaseHullEstimator):
             index = X.index if hasattr(X, "iloc") else None
             p_values = calibration.ranked(evidence.scores, self.calibration_scores_)
             offset = self.offset_
-        rows, bar = (
-            np.flatnonzero(evidence.scores < offset),
-            fitted.yardsticks.as_gauged(-offset),
-        )
+        rows = np.flatnonzero(evidence.scores < offset)
+        bar = fitted.yardsticks.as_gauged(-offset)
         blame = Blame(
             fitted, batch, evidence, rows, bar, self._quiet_resources(), are_own=are_own
         )

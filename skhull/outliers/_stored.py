@@ -1,8 +1,8 @@
 """Opening detectors that were stored in formats 1 and 3, which kept only their rows.
 
 What a fit learns is learnt again from those. A Euclidean detector then takes back its own
-calibration, since its scores are the same. Any other has new scores, so a calibration on held-out
-rows is carried over by the scale that old and new scores share.
+calibration, since its scores are the same. Any other has new scores, so a calibration on
+held-out rows is carried over by the scale that old and new scores share.
 """
 
 import warnings
@@ -69,10 +69,8 @@ def _schema(detector: Any) -> Schema:
     kinds: Array = detector.column_kinds_
     schema.levels = detector.levels_
     schema.forms = {j: x for j, x in enumerate(kinds) if x not in ("number", "category")}
-    schema.kinds[kinds == "category"], schema.kinds[kinds == "identifier"] = (
-        "category",
-        "ignore",
-    )
+    schema.kinds[kinds == "category"] = "category"
+    schema.kinds[kinds == "identifier"] = "ignore"
     if not np.isin(kinds, ["date", "identifier"]).all():
         schema.kinds[kinds == "date"] = "time"
     find_times(schema, cells, {})
@@ -81,8 +79,6 @@ def _schema(detector: Any) -> Schema:
 
 def _own_sizes(detector: Any) -> set[int]:
     """Give the sizes that a calibration on the training rows could have had."""
-    table, most = (
-        detector._fitted.scorer.hulls.whole.table,
-        100 / detector._options.false_alarm_rate,
-    )
+    table = detector._fitted.scorer.hulls.whole.table
+    most = 100 / detector._options.false_alarm_rate
     return {min(n, ceil(max(2000, most))) for n in (len(table), len(table.distinct))}

@@ -17,7 +17,7 @@ _MOST_LEVELS, _FEWEST_OF_A_LEVEL = 32, 10
 
 
 class Event(NamedTuple):
-    """Something that a row may show in a column, or in none. ``bins`` are those in which it does."""
+    """Something that a row may show: as a whole, or in a column, by being in some ``bins``."""
 
     kind: str
     column: int | None = None
@@ -30,7 +30,7 @@ class Event(NamedTuple):
 
 
 class NumberBins:
-    """Cuts at training's deciles. A value is NEW if it is far beyond nearly all of training's."""
+    """Cuts at training's deciles. A value is NEW if it is far beyond nearly all training."""
 
     def __init__(self, schema: Schema, column: int, values: Array) -> None:
         self.column, self.is_scored = column, schema.kinds[column] == "number"

@@ -187,7 +187,8 @@ def _summary(words: Wording, column: int, cells: Array, ends: tuple[float, float
         return "not scored"
     if column in schema.levels or schema.form(column) == "boolean":
         values, counts = np.unique(known, return_counts=True)
-        return f"{words.value(column, values[counts.argmax()])} in {share(counts.max() / len(cells))}"
+        commonest = words.value(column, values[counts.argmax()])
+        return f"{commonest} in {share(counts.max() / len(cells))}"
     low, high = (words.value(column, end) for end in ends)
     middle = words.value(column, np.partition(known, len(known) // 2)[len(known) // 2])
     return f"always {low}" if low == high else f"{middle} ({low} to {high})"

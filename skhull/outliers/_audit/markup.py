@@ -11,7 +11,8 @@ STYLE = """
 body { margin: 0 auto; max-width: 66rem; padding: 1.5rem 1rem 3rem; color: var(--ink);
   background: #fff; font: 15px/1.5 system-ui, sans-serif; overflow-wrap: break-word;
   print-color-adjust: exact }
-h1 { font-size: 1.4rem; margin: 0; color: var(--tone) } h3 { font-size: 1rem; margin: 0 0 .3rem }
+h1 { font-size: 1.4rem; margin: 0; color: var(--tone) }
+h3 { font-size: 1rem; margin: 0 0 .3rem }
 h2 { font-size: 1.2rem; margin: 2.2rem 0 .4rem; padding-top: 1rem;
   border-top: 1px solid var(--line) }
 p { margin: .4rem 0; max-width: 50rem } .note, dd { color: var(--soft) }

@@ -72,12 +72,14 @@ class Model:
             if refusal and not len(self.rows):
                 raise refusal from None
             warn(
-                f"The model refuses the training rows' values, so its use of each column is not known. It said: {_first_line(error)}"
+                "The model refuses the training rows' values, so its use of each column is not "
+                f"known. It said: {_first_line(error)}"
             )
         if refusal:
+            refused = counted(len(found.batch) - len(self.rows), "row")
             warn(
-                f"The model refuses the batch, so {counted(len(found.batch) - len(self.rows), 'row')} "
-                f"will have no prediction. It said: {_first_line(refusal)}"
+                f"The model refuses the batch, so {refused} will have no prediction. It said: "
+                f"{_first_line(refusal)}"
             )
         self.outputs = (
             self.predictions.reshape(len(self.rows), -1) if len(self.rows) else np.empty((0, 1))
@@ -101,7 +103,7 @@ class Model:
         )
 
     def table(self) -> dict[str, Array]:
-        """Predict for the rows as they came, and for the flagged ones once they are repaired."""
+        """Predict for the rows as they came, and for the flagged ones once repaired."""
         blame, predictions = self.found.blame, self.predictions
         repaired, shifts = predictions.copy(), np.zeros(len(self.rows))
         if len(changed := np.flatnonzero(np.isin(self.rows, blame.rows))):
@@ -131,10 +133,8 @@ class Model:
         taken = np.flatnonzero(np.isin(self.rows, rows))
         if self.targets is None or len(taken) < 8:
             return None
-        outputs, targets = (
-            self.outputs[taken],
-            self.targets[self.rows[taken]].reshape(len(taken), -1),
-        )
+        outputs = self.outputs[taken]
+        targets = self.targets[self.rows[taken]].reshape(len(taken), -1)
         usual = self.outputs if self._usual is None else self._usual
         if self.has_odds:
             targets = (targets == np.asarray(self.model.classes_)).astype(float)
@@ -142,10 +142,8 @@ class Model:
         constant = (
             np.array([_commonest(x) for x in usual.T]) if has_labels else usual.mean(axis=0)
         )
-        losses, baseline = (
-            self._squares(outputs, targets),
-            self._squares(constant[None], targets),
-        )
+        losses = self._squares(outputs, targets)
+        baseline = self._squares(constant[None], targets)
         # It should beat the constant by at least a hundredth.
         excess = losses - 0.99 * baseline
         score = excess.mean() * np.sqrt(_independent(excess)) / max(excess.std(), 1e-300)
@@ -176,10 +174,8 @@ class Model:
         n = min(_PROBES, _MOST_PREDICTIONS // d)
         cells = as_dense(self.found.fitted.scorer.cells[self._draws[:n]])
         edits = {column: dict(enumerate(values)) for column, values in enumerate(cells.T)}
-        probes, where = (
-            self._edited(self._rng.choice(self.rows if len(self.rows) else m, n), edits),
-            places(self.X, self.schema),
-        )
+        probes = self._edited(self._rng.choice(self.rows if len(self.rows) else m, n), edits)
+        where = places(self.X, self.schema)
         sources = np.tile(
             np.arange(n)[:, None], (len(where) + 1, 1, int(np.prod(probes.shape[1:])))
         )

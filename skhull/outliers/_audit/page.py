@@ -19,8 +19,9 @@ _MOST_COLUMNS = 500
 _GLOSSARY = {
     "Verdict": (
         "An alarm means that the batch or the model is broken, or that half of the rows are "
-        "flagged. A warning means a change that is real and large enough to matter. If training "
-        "rows depend on each other, as in time, the batch is compared with stretches of them."
+        "flagged. A warning means a change that is real and large enough to matter. If "
+        "training rows depend on each other, as in time, the batch is compared with stretches "
+        "of them."
     ),
     "Flagged row": (
         "Each row is compared with the training rows most like it, and each of its values with "
@@ -33,8 +34,8 @@ _GLOSSARY = {
     ),
 }
 _DEPENDENCE = (
-    "How far the model's predictions move if the column is shuffled. 0% is not at all, and 100% "
-    "is as far as between two random rows."
+    "How far the model's predictions move if the column is shuffled. 0% is not at all, and "
+    "100% is as far as between two random rows."
 )
 
 

@@ -20,7 +20,7 @@ _MOST_PERIODS = 2000
 def find_periods(
     by: Any, X: Data, schema: Schema, batch: Batch
 ) -> tuple["pd.Index", list[Array]]:
-    """Give the sorted labels of the periods, and the rows of each. A missing label comes last."""
+    """Give the periods' sorted labels, and the rows of each. A missing label comes last."""
     import pandas as pd
 
     table = as_named(X)
@@ -68,8 +68,8 @@ def judge_periods(judge: Judge, index: "pd.Index") -> tuple["pd.DataFrame", list
     ):
         p_value, k, _ = first
         sentence = (
-            f"{columns['verdict'].count('alarm')} of {counted(len(parts), 'period')} raised an alarm. "
-            f"The clearest is {index[k]}: {columns['finding'][k]}"
+            f"{columns['verdict'].count('alarm')} of {counted(len(parts), 'period')} raised an "
+            f"alarm. The clearest is {index[k]}: {columns['finding'][k]}"
         )
         findings.append(Finding("alarm", "periods", sentence, p_value))
     return pd.DataFrame(columns, index=index), findings
@@ -89,8 +89,8 @@ def _periods_of_time(frequency: Any, X: Data, schema: Schema, batch: Batch) -> "
         moments = index
     else:
         raise ValueError(
-            f"by={frequency!r} is no column of X, and training had no dates to cut into periods. "
-            "Pass a column, or a label for each row."
+            f"by={frequency!r} is no column of X, and training had no dates to cut into "
+            "periods. Pass a column, or a label for each row."
         )
     try:
         return moments.tz_localize(None).to_period(frequency)

@@ -37,7 +37,7 @@ class Fault(NamedTuple):
 
 
 class Cause(NamedTuple):
-    """A failed check, a value that does not fit its row, or the columns that lead a distance."""
+    """A failed check, a value that does not fit its row, or the columns of a distance."""
 
     columns: tuple[int, ...]
     fault: Fault | None = None
@@ -196,9 +196,7 @@ class Blame:
                 continue
             own = slice(*residuals.indptr[k : k + 2])
             features, sizes = residuals.indices[own], residuals.data[own]
-            if (
-                self._is_isolated(row) and not self.are_vectors
-            ):  # Its neighbours are as far out.
+            if self._is_isolated(row) and not self.are_vectors:  # Its neighbours are as far.
                 features, sizes = np.arange(len(sources)), self._similar.deviations(points[[k]])
             columns, places = np.unique(sources[features], return_inverse=True)
             self.causes[row] = [self._leading(row, columns, np.bincount(places, sizes**2))]
@@ -231,10 +229,12 @@ class Blame:
         if fault.check == Check.EMPTY:
             return f"every number is 0, which training {how_often} had"
         if fault.check == Check.LENGTH:
-            return f"the row's length is {number(fault.high, 3)}, where {number(fault.low, 3)} is usual"
+            length, usual = number(fault.high, 3), number(fault.low, 3)
+            return f"the row's length is {length}, where {usual} is usual"
         if fault.check == Check.MISSING:
             are, they, were = ("are", "they", "were") if columns[1:] else ("is", "it", "was")
-            return f"{words.names(columns)} {are} missing, which {they} {how_often} {were} in training"
+            names = words.names(columns)
+            return f"{names} {are} missing, which {they} {how_often} {were} in training"
         name, schema, cell = words.name(column), words.schema, self.batch.cells[row, column]
         if np.isnan(cell):
             value = quoted(self.batch.unreadable[column][row])
@@ -244,12 +244,11 @@ class Blame:
             return f"{name} is {value}, which is not a {schema.form(column)}"
         if column not in schema.levels:
             return words.beyond(column, cell, fault.low, fault.high)
-        level, start = (
-            schema.level(self.batch, column, cell),
-            f"{name} is {words.value(column, cell)}",
-        )
+        level = schema.level(self.batch, column, cell)
+        start = f"{name} is {words.value(column, cell)}"
         if twins := [x for x in schema.spellings[column].get(spelling(level), ()) if x != cell]:
-            return f"{start}, which differs from {words.value(column, twins[0])} only in case or spaces"
+            twin = words.value(column, twins[0])
+            return f"{start}, which differs from {twin} only in case or spaces"
         return (
             f"{start}, which {'hardly any other row' if self.are_own else 'training never'} had"
         )
@@ -278,4 +277,5 @@ class Blame:
             or np.isnan(cell - fitting)
         ):
             return f"{name} is {value}, which is unusual for {context}; {similar}"
-        return f"{name} of {value} is {'high' if cell > fitting else 'low'} for {context}; {similar}"
+        side = "high" if cell > fitting else "low"
+        return f"{name} of {value} is {side} for {context}; {similar}"

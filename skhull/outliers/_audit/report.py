@@ -101,11 +101,9 @@ class WholeHull:
             self.scaled = Hull(table_of(self._points(cells, scaled=True)))
 
     def locate(self, found: Assessment, resources: Resources) -> Position:
-        batch, groups, n_numbers = (
-            found.batch,
-            self.fitted.order.groups,
-            len(self.schema.numbers),
-        )
+        batch = found.batch
+        groups = self.fitted.order.groups
+        n_numbers = len(self.schema.numbers)
         left_out = Groups(groups, groups) if found.blame.are_own else None
         points = self._points(batch.cells, scaled=self.scaled is not self.plain)
         nearest = solve(

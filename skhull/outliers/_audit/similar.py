@@ -74,7 +74,7 @@ class Similar:
 
     @cached_property
     def _relatedness(self) -> Array:
-        """The fourth powers of the correlations, so that many weak ones do not drown a strong."""
+        """The correlations' fourth powers, so that many weak ones do not drown a strong."""
         return (self._points.T @ self._points / len(self.rows)) ** 4
 
     def _standardised(self, points: Array) -> Array:
@@ -82,7 +82,7 @@ class Similar:
 
 
 def typical(values: Array, *, are_levels: bool) -> Array:
-    """Give for each row of values (m, k) the commonest level, or the median of those present."""
+    """Give for each row of values (m, k) the commonest level, or the median number."""
     if are_levels:
         places = np.sum(values[:, :, None] == values[:, None], axis=2).argmax(axis=1)
     else:

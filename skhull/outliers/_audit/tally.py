@@ -2,8 +2,8 @@
 
 All that the verdict rests on is the share of rows that show some event: being flagged, empty or
 a repeat, or having in one column a missing, far, unseen or stuck value, or one above a decile.
-A change counts only if it is large enough to matter, and is then tested. Bonferroni's correction
-allows for the number of events.
+A change counts only if it is large enough to matter, and is then tested. Bonferroni's
+correction allows for the number of events.
 """
 
 from collections.abc import Iterator
@@ -38,10 +38,10 @@ class Change(NamedTuple):
 
 
 class _Count(NamedTuple):
-    """Of ``size`` rows, ``count`` show an event: number ``k`` of those that ``usual`` has."""
+    """Of ``size`` rows, ``shown`` show an event: number ``k`` of those that ``usual`` has."""
 
     event: Event
-    count: float
+    shown: float
     size: float
     usual: Usual
     k: int
@@ -49,7 +49,7 @@ class _Count(NamedTuple):
 
 
 class Tally:
-    """The counts of all events in some ``parts`` of a batch: the whole, and then each period."""
+    """The counts of all events in the ``parts`` of a batch: the whole, then each period."""
 
     def __init__(
         self,

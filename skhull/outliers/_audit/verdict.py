@@ -43,16 +43,18 @@ _SENTENCES = {
     "flagged": "{share} of the rows are flagged as unlike training, where {usual} is usual.",
     "leaked": "{share} of the rows repeat a training row, where {usual} is usual.",
     "unreadable": "{name} cannot be read as a {form} in {share} of the rows.",
-    "far": "{name} is far beyond its training values in {share} of the rows, where {usual} is usual.",
+    "far": "{name} is far beyond its training values in {share} of the rows, where {usual} "
+    "is usual.",
     "stuck": "{name} has one and the same value in every row, which it seldom had in training.",
     "unseen": "{name} has an unseen level in {share} of the rows, where {usual} is usual.",
     "missing": "{name} is missing in {share} of the rows, where {usual} is usual.",
-    "shift": "{name} has shifted: it {predicate} in {share} of the rows, where {usual} is usual.",
+    "shift": "{name} has shifted: it {predicate} in {share} of the rows, where {usual} is "
+    "usual.",
 }
 
 
 class Finding(NamedTuple):
-    """``effect`` is what it does to a model's outputs, and ``size`` how large a change it is."""
+    """``effect`` is what it does to a model's outputs, and ``size`` how large it is."""
 
     verdict: Verdict
     kind: str
@@ -117,7 +119,7 @@ class Judge:
     def _finding(self, change: Change, part: int) -> Finding:
         kind, column, _ = change.event
         has_risen = change.share > change.usual
-        # A column that changed only now and then, such as a weekday, is stuck if it shifted too.
+        # A column that seldom changes, such as a weekday, is stuck only if it shifted too.
         if (
             kind == "shift"
             and column is not None
@@ -191,14 +193,15 @@ class Judge:
         # These tests take little of the level, since they also need a large effect.
         if errors.bias >= _BIASED / 2 and (p_value := 10 * errors.bias_p_value) <= LEVEL:
             sentence = (
-                f"The model is biased: its errors have a systematic part of {number(errors.bias, 2)} "
-                "standard deviations of the target."
+                "The model is biased: its errors have a systematic part of "
+                f"{number(errors.bias, 2)} standard deviations of the target."
             )
             yield Finding(
                 "alarm" if errors.bias >= _BIASED else "warning", "errors", sentence, p_value
             )
         if (p_value := 10 * errors.ratio_p_value) <= LEVEL:
-            sentence = f"The model is no better than a constant: it errs {number(errors.ratio, 2)} times as much."
+            ratio = number(errors.ratio, 2)
+            sentence = f"The model is no better than a constant: it errs {ratio} times as much."
             yield Finding("alarm", "errors", sentence, p_value)
 
     def _of_time(self, rows: Array, model: Model) -> Iterator[Finding]:
@@ -209,12 +212,12 @@ class Judge:
             is_later = self.found.batch.cells[rows, column] > checks.census.high[column]
             if model.dependence[column] >= IGNORED and is_later.mean() >= 0.5:
                 sentence = (
-                    f"The model is extrapolating in time: it uses {self.words.name(column)}, which is "
-                    f"beyond its training values in {share(is_later.mean())} of the rows."
+                    f"The model is extrapolating in time: it uses {self.words.name(column)}, "
+                    f"which is beyond its training values in {share(is_later.mean())} of the "
+                    "rows."
                 )
-                p_value = 1 / (
-                    checks.census.n_rows + 1
-                )  # That a random row is the last of all.
+                # The chance that a random row is the last of all.
+                p_value = 1 / (checks.census.n_rows + 1)
                 yield Finding(
                     "warning", "later", sentence, p_value, None, model.dependence[column]
                 )

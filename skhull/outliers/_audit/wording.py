@@ -57,17 +57,18 @@ class Wording:
         return f"about {self.value(column, cell, digits=12)}"
 
     def beyond(self, column: int, cell: float, low: float, high: float) -> str:
-        """Write a value and the range that it left, or the hole that it is in, to enough digits to tell them apart."""
+        """Write a value beside its range or its hole, to enough digits to tell them apart."""
         for digits in range(4, 18):
             value, *ends = (self.value(column, each, digits) for each in (cell, low, high))
             if value not in ends:
                 break
+        start = f"{self.name(column)} is {value}"
         if low < cell < high:
-            return f"{self.name(column)} is {value}; training had nothing between {' and '.join(ends)}"
+            return f"{start}; training had nothing between {ends[0]} and {ends[1]}"
         if low >= high:
             always = ends[0] if low == high else "missing"
-            return f"{self.name(column)} is {value}; in training it was always {always}"
-        return f"{self.name(column)} is {value}; training ran from {ends[0]} to {ends[1]}"
+            return f"{start}; in training it was always {always}"
+        return f"{start}; training ran from {ends[0]} to {ends[1]}"
 
     def _date(self, column: int, seconds: float) -> str:
         moment = _in_zone(self.schema, column, round(seconds))

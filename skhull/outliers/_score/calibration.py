@@ -31,7 +31,7 @@ _POINT_TIE = 1e-5
 
 
 class Folds:
-    """The training rows in folds of whole groups, with the norms that each leaves to the rest."""
+    """The training rows in folds of whole groups, with the norms of all but each fold."""
 
     def __init__(
         self, scorer: Scorer, groups: Array, sample: Array, margins: dict[str, float]
@@ -105,7 +105,7 @@ def left_out_scores(readings: Readings, groups: Array, metric: str) -> Array:
 def near_copies(points: Matrix, sample: Array, rows: Array, distances: Array) -> Array | None:
     """Give each row the first of its near copies, or None if hardly any of ``rows`` has one.
 
-    Only the copies of those rows are sought. Their left-out ``distances`` tell which may have any.
+    Only the copies of those rows are sought. Their left-out ``distances`` tell which have any.
     """
     probes = points[thinned(rows, 128)]
     # The sample is sparser than all the rows, so its radius is larger, and far cheaper.

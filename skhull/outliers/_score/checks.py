@@ -104,7 +104,7 @@ class Census:
         )
 
     def for_own_row(self, others: Self) -> Self:
-        """Give a training row the ranges and levels of the other folds, and all other rows' counts.
+        """Give a training row the other folds' ranges and levels, and all other rows' counts.
 
         If its fold were left out of the counts too, a long outage would look unheard of.
         """
@@ -188,19 +188,15 @@ class Checks:
 
     def _of_ranges(self, batch: Batch) -> Iterator[Array]:
         """Find the numbers beyond their range, and those in its hole."""
-        census, columns, numbers = (
-            self.census,
-            self.schema.numbers,
-            numbers_of(self.schema, batch.cells),
-        )
+        census = self.census
+        columns = self.schema.numbers
+        numbers = numbers_of(self.schema, batch.cells)
         low, high = census.low[columns], census.high[columns]
         rows, places = np.nonzero((numbers < low) | (numbers > high))
         yield self._beyond(batch, rows, places, low[places], high[places])
         holed = np.flatnonzero(~np.isnan(self.space.holes))
-        below, above = (
-            np.maximum(census.below, low[holed]),
-            np.minimum(census.above, high[holed]),
-        )
+        below = np.maximum(census.below, low[holed])
+        above = np.minimum(census.above, high[holed])
         rows, k = np.nonzero((numbers[:, holed] > below) & (numbers[:, holed] < above))
         yield self._beyond(batch, rows, holed[k], below[k], above[k])
 
@@ -209,10 +205,8 @@ class Checks:
     ) -> Array:
         """Give the faults of numbers whose nearest training value is one of two ends."""
         columns = self.schema.numbers[places]
-        values, spreads = (
-            batch.cells[rows, columns].astype(np.float64),
-            self.space.spreads[places],
-        )
+        values = batch.cells[rows, columns].astype(np.float64)
+        spreads = self.space.spreads[places]
         with np.errstate(all="ignore"):  # A value or an end may be infinite.
             excess = np.fmin(np.abs(values - low), np.abs(values - high))
             # In a constant column, the value's own deviation would set the spread.

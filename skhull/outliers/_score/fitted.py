@@ -1,4 +1,4 @@
-"""All that `fit` learns, as plain values that a pickle can hold, and the scoring that uses it."""
+"""All that `fit` learns, as plain values for a pickle, and the scoring that uses it."""
 
 from dataclasses import dataclass, fields
 from typing import Any, Self

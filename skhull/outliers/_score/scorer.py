@@ -81,10 +81,8 @@ class Scorer:
         self.n_related = n_numbers if has_misfits and n_numbers <= _MOST_RELATED else 0
 
     def project(self, cells: Matrix, resources: Resources, groups: Groups | None) -> Projection:
-        points, problem = (
-            self.space.points(self.schema, cells),
-            replace(self.problem, groups=groups),
-        )
+        points = self.space.points(self.schema, cells)
+        problem = replace(self.problem, groups=groups)
         m, p, whole = cells.shape[0], self.n_related, self.hulls.whole
         distances, residuals, converged = np.empty(m), np.empty((m, 0)), np.ones(m, bool)
         if p or not self.has_classes:
@@ -124,9 +122,9 @@ def moments(points: Array) -> Array:
 def relations(moments: Array) -> Array:
     """Give the matrix that takes from each residual what the other residuals explain.
 
-    With P the inverse of the features' correlations, (P r)_j / √P_jj is the error of feature j's
-    regression on the others, in its standard deviations. Few rows make correlations noisy, so
-    the ridge grows with the ratio of features to rows.
+    With P the inverse of the features' correlations, (P r)_j / √P_jj is the error of feature
+    j's regression on the others, in its standard deviations. Few rows make correlations noisy,
+    so the ridge grows with the ratio of features to rows.
     """
     n, p = max(moments[0, 0], 1), len(moments) - 1
     if not p:

@@ -45,9 +45,9 @@ def choose_metric(schema: Schema, sample: Matrix) -> str:
 def medians_and_spreads(values: Array) -> tuple[Array, Array]:
     """Describe each column by its finite values. A constant one has a spread of 0.
 
-    The spread is the median of the deviations that are not 0, so it sees a column that is mostly
-    one value. A frequent sentinel could still set it, so it is also taken over the distinct
-    deviations, and the smaller counts.
+    The spread is the median of the deviations that are not 0, so it sees a column that is
+    mostly one value. A frequent sentinel could still set it, so it is also taken over the
+    distinct deviations, and the smaller counts.
     """
     values = np.array(values.T, np.float64, order="C")
     values[~np.isfinite(values)] = np.nan

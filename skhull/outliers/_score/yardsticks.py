@@ -48,7 +48,7 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Yardsticks:
-    """For each reading, the values that count as 0 and as 1; for each number, its misfit's unit."""
+    """The values that count as 0 and 1 for each reading, and the unit of each misfit."""
 
     usual: Array
     far: Array
@@ -76,7 +76,7 @@ class Yardsticks:
         )
 
     def scores(self, distances: Array, gauged: Array) -> Array:
-        """Give minus the distance, or the distance that is as far out as the strongest reading."""
+        """Give minus the distance, or the distance as far out as the strongest reading."""
         others = strongest(gauged[:, MISFIT:], self.bar)
         return 0.0 - np.maximum(distances, self.as_distances(others))
 

@@ -181,7 +181,8 @@ def _check_labels(column: Column, values: list[Any], at_fault: list[Any]) -> Non
             warn(
                 f"Column {column.name!r} of X looks like {what}, such as {example!r}, but has "
                 f"only {len(values)} values. They are taken as levels, without order or size. "
-                f'Convert them, or confirm that with column_kinds={{{column.name!r}: "category"}}.'
+                "Convert them, or confirm that with "
+                f'column_kinds={{{column.name!r}: "category"}}.'
             )
         return
 

@@ -62,8 +62,8 @@ def read_training(
     schema = replace(schema)  # A copy, which has cached nothing about earlier kinds.
     if not len(schema.scored):
         raise ValueError(
-            "Every column of X is an identifier, a time or ignored, so rows cannot be compared. "
-            'To score a column, list it in column_kinds as a "number" or a "category".'
+            "Every column of X is an identifier, a time or ignored, so rows cannot be "
+            'compared. To score a column, list it in column_kinds as a "number" or a "category".'
         )
     return schema, batch
 
@@ -135,9 +135,8 @@ def find_times(schema: Schema, cells: Matrix, declared: dict[int, Kind]) -> None
 
     # Most columns show in their first rows that they neither run one way nor are whole.
     counters = [j for j in free if time.may_count(known(j, slice(1000))) and is_time(known(j))]
-    if (
-        len(counters) < np.isin(kinds, ["number", "category"]).sum()
-    ):  # Something must be scored.
+    # Something must be left to score.
+    if len(counters) < np.isin(kinds, ["number", "category"]).sum():
         kinds[counters] = "time"
     times = {j: known(j) for j in np.flatnonzero(kinds == "time").tolist()}
     for j, values in times.items():

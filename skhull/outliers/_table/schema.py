@@ -52,9 +52,7 @@ class Schema:
     null_words: dict[int, tuple[str, ...]] = field(default_factory=dict)
     zones: dict[int, str] = field(default_factory=dict)
     limits: dict[int, tuple[float, float]] = field(default_factory=dict)  # Of time columns.
-    seconds: dict[int, float] = field(
-        default_factory=dict
-    )  # In the unit of a date or an epoch.
+    seconds: dict[int, float] = field(default_factory=dict)  # In a date's or an epoch's unit.
     clock: int | None = None  # The time column that orders the rows.
 
     @classmethod

@@ -69,7 +69,7 @@ def limits(values: Array, unit: float | None, *, wraps: bool = False) -> tuple[f
 
 
 def orderliness(values: Array) -> tuple[float, int]:
-    """Rank time columns: by how well they follow the order of the rows, then by their detail."""
+    """Rank time columns: by how well they follow the rows' order, then by their detail."""
     steps = np.diff(values)
     share = max(np.mean(steps >= 0), np.mean(steps <= 0)) if len(steps) else 0.0
     return round(float(share), 1), len(np.unique(values))
