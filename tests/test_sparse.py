@@ -474,15 +474,12 @@ def test_no_column_is_blamed_that_fits_exactly():
     assert HullOutlierDetector().fit(X).report(query).loc[0, "blame"] == [6, 7]
 
 
-def test_an_audit_that_would_not_fit_is_refused_before_any_solve():
-    X = counts(100, 5000)
-    detector = HullOutlierDetector().fit(X)
-    with (
-        config_context(working_memory=1),
-        patch.object(Search, "run", side_effect=AssertionError),
-        pytest.raises(ValueError, match="training sample"),
-    ):
-        detector.audit(X[:5])
+def test_an_audit_of_very_wide_rows_says_that_it_compares_them_as_wholes():
+    X = counts(200, 5000)
+    with config_context(working_memory=1):
+        audit = HullOutlierDetector().fit(X[:100]).audit(X[100:])
+    assert audit.verdict == "ok"
+    assert audit.findings == ["With over 4,096 columns, rows are only compared as wholes."]
 
 
 def test_detector_on_its_own_rows_and_in_an_audit(sparse_route):

@@ -15,7 +15,7 @@ from .._table.order import thinned
 from .._table.schema import Batch
 from .checks import Census, Checks
 from .scorer import Norms, Projection, Readings, Scorer, moments, relations
-from .space import lengths, numbers_of
+from .space import learning_size, lengths, numbers_of
 from .yardsticks import Yardsticks
 
 N_FOLDS = 20
@@ -102,12 +102,12 @@ def left_out_scores(readings: Readings, groups: Array, metric: str) -> Array:
     return scores
 
 
-def near_copies(points: Matrix, sample: Array, rows: Array, distances: Array) -> Array | None:
-    """Give each row the first of its near copies, or None if hardly any of ``rows`` has one.
+def near_copies(points: Matrix, order: Array, rows: Array, distances: Array) -> Array | None:
+    """Give each row its first near copy in an order; None if hardly any of ``rows`` has one.
 
     Only the copies of those rows are sought. Their left-out ``distances`` tell which have any.
     """
-    probes = points[thinned(rows, 128)]
+    probes, sample = points[thinned(rows, 128)], thinned(order, learning_size(points.shape[1]))
     # The sample is sparser than all the rows, so its radius is larger, and far cheaper.
     for among in (points[np.sort(sample)], points):
         if among.shape[0] <= 2 * _NEIGHBOUR:
@@ -117,11 +117,10 @@ def near_copies(points: Matrix, sample: Array, rows: Array, distances: Array) ->
         suspects = rows[distances < radius]
         if len(suspects) <= len(rows) / 200:
             return None
-    firsts = np.arange(points.shape[0])
-    search = NearestNeighbors(radius=radius).fit(points)
+    places, search = np.argsort(order), NearestNeighbors(radius=radius).fit(points)
     for near in search.radius_neighbors(points[suspects], return_distance=False):
-        firsts[near] = firsts[near].min(initial=len(firsts))
-    return firsts if np.any(firsts != np.arange(len(firsts))) else None
+        places[near] = places[near].min(initial=len(order))
+    return order[places] if len(np.unique(places)) < len(order) else None
 
 
 def reference_scores(scores: Array, metric: str) -> Array:

@@ -120,7 +120,7 @@ class Fitting:
         self.schema, self.batch, cells = schema, batch, batch.cells
         is_wide = len(schema.numbers) >= FEWEST_VECTOR_COLUMNS and not schema.levels
         self.order = find_order(schema, cells, groups, random_state, are_vectors=is_wide)
-        sample = cells[np.sort(_sample(self.order, cells))]
+        sample = cells[_sample(self.order, cells)]
         self.metric = choose_metric(schema, sample) if metric == "auto" else metric
         if self.metric == "cosine" and not len(schema.numbers):
             raise ValueError('metric="cosine" needs columns of numbers, but X has none.')
@@ -141,10 +141,12 @@ class Fitting:
 
     def calibrated(self, resources: Resources) -> tuple[Fitted, Array, Array]:
         """Give the result, the left-out scores in their order, and whether those converged."""
-        scorer, rows, sample = self.scorer, self.rows, _sample(self.order, self.batch.cells)
+        scorer, rows = self.scorer, self.rows
         folds, readings = self._left_out(resources)
         if not self.has_draws:
-            firsts = calibration.near_copies(scorer.points, sample, rows, readings.distances)
+            firsts = calibration.near_copies(
+                scorer.points, self.order.rows, rows, readings.distances
+            )
             if firsts is not None:
                 self._join(firsts)
                 distinct = scorer.hulls.whole.distinct

@@ -11,6 +11,7 @@ from scipy import sparse
 from ..._engine import Matrix, as_dense, chunks
 from ..._typing import Array
 from .kinds import FEW_VALUES
+from .repeats import fingerprints
 from .schema import Schema
 
 N_STRETCHES = 10
@@ -59,7 +60,8 @@ def thinned(rows: Array, size: int) -> Array:
 def shuffled(schema: Schema, cells: Matrix, random_state: np.random.RandomState) -> Array:
     """Shuffle the rows in a way that the order of rows and columns, and units, do not change.
 
-    They are first sorted by a mixture of their columns, each weighted by its own values.
+    They are first sorted by a mixture of their columns, each weighted by its own values. Rows
+    that tie in that, as flags with equal counts may, are sorted by their fingerprints.
     """
     n, d = cells.shape
     parts = [slice(None)] if sparse.issparse(cells) else list(chunks(n, d, limit=2**18))
@@ -70,8 +72,15 @@ def shuffled(schema: Schema, cells: Matrix, random_state: np.random.RandomState)
         sums += values.sum(axis=0, dtype=np.float64)
     weights = np.zeros(d)
     weights[schema.scored] = (np.cos(100 * sums / peaks / n) / peaks)[schema.scored]
-    keys = np.concatenate([_finite(cells[part]) @ weights for part in parts])
-    return np.argsort(keys, kind="stable")[random_state.permutation(n)]
+    keys = np.concatenate([_finite(cells[part]) @ weights for part in parts]).round(10)
+    rows = np.argsort(keys)
+    is_tied = np.diff(keys[rows], prepend=np.nan, append=np.nan) == 0
+    if len(places := np.flatnonzero(is_tied[1:] | is_tied[:-1])):
+        tied = rows[places]
+        rows[places] = tied[
+            np.lexsort((tied, fingerprints(cells[tied], schema.scored), keys[tied]))
+        ]
+    return rows[random_state.permutation(n)]
 
 
 def _finite(cells: Matrix) -> Matrix:

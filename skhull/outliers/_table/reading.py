@@ -63,7 +63,8 @@ def read_training(
     if not len(schema.scored):
         raise ValueError(
             "Every column of X is an identifier, a time or ignored, so rows cannot be "
-            'compared. To score a column, list it in column_kinds as a "number" or a "category".'
+            'compared. To score a column, list it in column_kinds as a "number" or a '
+            '"category".'
         )
     return schema, batch
 
