@@ -38,10 +38,11 @@ SMALL_TABLES = {
 
 
 def alarm_rates(X: np.ndarray, n_splits: int, groups=None, *, tell=True) -> np.ndarray:
-    """Give the share of fresh rows flagged, in splits that keep duplicates or groups whole."""
+    """Give the share of fresh rows flagged, in shuffled splits that keep groups whole."""
     together = np.unique(X, axis=0, return_inverse=True)[1] if groups is None else groups
     splitter, rates = GroupShuffleSplit(n_splits, test_size=0.25, random_state=0), []
     for train, test in splitter.split(X, groups=together):
+        train = np.random.default_rng(0).permutation(train)
         told = groups[train] if tell and groups is not None else None
         detector = HullOutlierDetector().fit(X[train], groups=told)
         rates.append(np.mean(detector.predict(X[test]) == -1))

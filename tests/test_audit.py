@@ -1,24 +1,16 @@
-from html.parser import HTMLParser
+"""The verdict on a batch."""
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
+from houses import FAULTY, FRESH, TRAIN
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import ks_2samp
-from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
-from sklearn.tree import DecisionTreeClassifier
-from test_tables import FORMS, FRESH, TRAIN, houses
+from scipy.stats import fisher_exact, ks_2samp
 
-from skhull import HullOutlierDetector, Pipeline
-
-FAULTY = FRESH[:40].copy()
-FAULTY.loc["house 3", "age"], FAULTY.loc["house 4", "town"] = 500, "Paris"
-FAULTY.loc["house 5", "sold"] = pd.Timestamp("1999-01-01")
+from benchmarks.audits import breakages
+from benchmarks.tables import mixed_table, series
+from skhull import HullOutlierDetector
+from skhull.outliers._audit.usual import chance_of_as_many
 
 
 @pytest.fixture(scope="module")
@@ -26,26 +18,32 @@ def detector():
     return HullOutlierDetector().fit(TRAIN)
 
 
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), {}, ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes |= attributes
-
-    def handle_data(self, data):
-        self.text += data
+MIXED, BATCH = mixed_table(2000, 0, 3, 1), mixed_table(500, 1, 3, 1)
 
 
-class Spy:
-    """Predicts the age, and keeps what it was last asked about."""
+@pytest.fixture(scope="module")
+def mixed():
+    return HullOutlierDetector().fit(MIXED)
 
-    def predict(self, X):
-        self.last = X
-        return np.array(X["age"].to_numpy(), float)
+
+@pytest.fixture(
+    scope="module",
+    params=[("bike", "dteday", "temp"), ("hotel", "arrival_date", "lead_time")],
+    ids=["bike", "hotel"],
+)
+def in_time_order(request, data_file):
+    """A detector of the first 70% of a real table, the whole weeks after, and a number's name."""
+    name, date, number = request.param
+    table = pd.read_csv(data_file(f"{name}.csv"))
+    train, rest = table[: int(0.7 * len(table))], table[int(0.7 * len(table)) :]
+    weeks = [rows for _, rows in rest.groupby(pd.to_datetime(rest[date]).dt.to_period("W"))]
+    return HullOutlierDetector().fit(train), weeks[1:-1], number
+
+
+def assert_verdict(audit, verdict, finding=""):
+    assert audit.verdict == verdict
+    assert (audit.drift_p_value > 0.05) == (verdict == "ok")
+    assert not finding or any(finding in each for each in audit.findings)
 
 
 def test_the_table_by_column(detector):
@@ -54,8 +52,10 @@ def test_the_table_by_column(detector):
     columns = audit.columns
     assert list(columns.index) == list(TRAIN)
     assert columns.loc["age", "training"].endswith("(18 to 68)")
-    assert columns.loc["age", "shift"] == pytest.approx(
-        ks_2samp(TRAIN["age"], FAULTY["age"])[0]
+    older = FRESH.assign(age=FRESH["age"] + 15)
+    expected = ks_2samp(TRAIN["age"], older["age"]).statistic
+    assert detector.audit(older).columns.loc["age", "shift"] == pytest.approx(
+        expected, abs=0.05
     )
     assert columns.loc["age", "out_of_range"] == columns.loc["town", "unseen"] == 1
     assert_array_equal(columns["missing"], FAULTY.isna().sum())
@@ -64,10 +64,113 @@ def test_the_table_by_column(detector):
     assert audit.errors is None
 
 
-def test_no_drift_is_seldom_found(detector):
-    sizes = [2, 10, 60, 150] * 4
-    p_values = [detector.audit(houses(n, 2 + k)).drift_p_value for k, n in enumerate(sizes)]
-    assert np.sum(np.array(p_values) < 0.05) <= 1
+def test_independent_rows_get_fishers_exact_test():
+    for count, usual in [(12, 30), (3, 0), (40, 500)]:
+        expected = fisher_exact([[count, 50 - count], [usual, 900 - usual]], "greater").pvalue
+        assert chance_of_as_many(np.array([[count, 50], [usual, 900]]), 0) == pytest.approx(
+            expected
+        )
+
+
+def test_ordinary_batches_are_ok(mixed):
+    sizes = [20, 60, 200, 1000] * 5 + [20_000]
+    verdicts = [mixed.audit(mixed_table(n, 2 + k, 3, 1)).verdict for k, n in enumerate(sizes)]
+    assert verdicts.count("ok") >= 20
+    assert verdicts[-1] == "ok"
+
+
+def test_windows_of_a_stationary_series_are_ok():
+    detector = HullOutlierDetector().fit(series(4000, 0, 4))
+    assert [detector.audit(series(200, k, 4)).verdict for k in range(1, 21)].count("ok") >= 18
+
+
+def test_ordinary_later_weeks_raise_no_alarm(in_time_order):
+    detector, weeks, _ = in_time_order
+    audit = detector.audit(pd.concat(weeks), by="W")
+    assert list(audit.periods["rows"]) == list(map(len, weeks))
+    assert np.mean(audit.periods["verdict"] == "alarm") <= 0.1
+    assert any("lies after the training period" in each for each in audit.findings)
+    alone = [detector.audit(week).drift_p_value for week in weeks[:3]]
+    assert_allclose(audit.periods["drift_p_value"][:3], alone)
+
+
+def test_a_broken_week_is_an_alarm(in_time_order):
+    detector, weeks, number = in_time_order
+    scored = weeks[5].columns[np.isin(detector.column_kinds_, ["number", "category"])]
+    for batch in breakages(weeks[5], number, scored).values():
+        assert_verdict(detector.audit(batch), "alarm")
+
+
+def test_weeks_as_groups_hide_no_fault(data_file):
+    bike = pd.read_csv(data_file("bike.csv"))[:6000]
+    train, week = bike[:-168], bike[-168:]
+    detector = HullOutlierDetector().fit(train, groups=np.arange(len(train)) // 168)
+    for temp in (100 * week["temp"], 0):
+        assert_verdict(detector.audit(week.assign(temp=temp)), "alarm", "temp ")
+
+
+@pytest.mark.parametrize(
+    ("batch", "verdict", "finding"),
+    [
+        (BATCH.iloc[[0] * 500], "alarm", "repeat another row of the batch"),
+        (BATCH.iloc[[*range(100)] + [0] * 400], "alarm", "repeat another row of the batch"),
+        (BATCH[:250].reindex(BATCH.index), "alarm", "50% of the rows are empty"),
+        (BATCH.assign(x3="new"), "alarm", "x3 has an unseen level in 100%"),
+        (BATCH.assign(x1="?"), "alarm", "x1 cannot be read as a number in 100%"),
+        (MIXED[:500], "warning", "100% of the rows repeat a training row"),
+        (pd.concat([MIXED[:150], BATCH[:350]]), "warning", "30% of the rows repeat a training"),
+        (BATCH.assign(x1=BATCH["x1"] + MIXED["x1"].std() / 2), "warning", "x1 has shifted"),
+    ],
+    ids=["stuck", "copies", "empty", "levels", "text", "leaked", "partly leaked", "shifted"],
+)
+def test_what_is_wrong_is_said(mixed, batch, verdict, finding):
+    assert_verdict(mixed.audit(batch), verdict, finding)
+
+
+def test_half_of_the_embeddings_zero(rng):
+    X, Q = rng.normal(size=(2, 400, 96))
+    Q[::2] = 0
+    assert_verdict(HullOutlierDetector().fit(X).audit(Q), "alarm", "50% of the rows are empty")
+
+
+def test_repeats_that_training_has_too_are_usual(rng):
+    texts = [f"remark {k}" for k in rng.integers(10**6, size=3000)]
+    table = pd.DataFrame(rng.integers(4, size=(3000, 3)), columns=list("abc"))
+    table = table.assign(ticket_id=rng.choice(10**8, 3000, replace=False), text=texts)
+    detector = HullOutlierDetector().fit(table[:2000])
+    assert_verdict(detector.audit(table[2000:]), "ok")
+
+
+def test_unseen_levels_are_compared_with_their_usual_share(rng):
+    table = pd.DataFrame({"x": rng.normal(size=3500), "shop": rng.integers(1500, size=3500)})
+    detector = HullOutlierDetector(column_kinds={"shop": "category"}).fit(table[:3000])
+    assert_verdict(detector.audit(table[3000:]), "ok")
+    batch = table[3000:].assign(shop=table["shop"] + 1500)
+    assert_verdict(detector.audit(batch), "alarm", "shop has an unseen level in 100%")
+
+
+def test_a_rare_flag_that_vanishes(rng):
+    table = pd.DataFrame({"x": rng.normal(size=7000), "fraud": rng.random(7000) < 0.02})
+    audit = HullOutlierDetector().fit(table[:5000]).audit(table[5000:].assign(fraud=False))
+    assert_verdict(audit, "warning", "fraud ")
+
+
+def test_a_shift_too_small_to_matter_is_ok(rng):
+    X, Q = rng.normal(size=(2, 30_000, 2))
+    assert ks_2samp(X[:, 0], Q[:, 0] + 0.05).pvalue < 1e-4
+    assert_verdict(HullOutlierDetector().fit(X).audit(Q + 0.05), "ok")
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 4])
+def test_never_ok_with_half_of_the_rows_flagged(mixed, n_rows):
+    order = np.argsort(mixed.p_values(BATCH))
+    half = (n_rows + 1) // 2
+    assert (
+        mixed.audit(
+            BATCH.iloc[np.r_[order[10 : 10 + half], order[300 : 300 + n_rows - half]]]
+        ).verdict
+        != "ok"
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,7 +187,7 @@ def test_drift_within_the_hull_names_its_column(detector, change):
     audit = detector.audit(FRESH.assign(**change))
     assert audit.drift_p_value < 0.01
     assert list(audit.columns.query("drift_p_value < 0.05").index) == list(change)
-    assert f"1 column shifted: {next(iter(change))}." in repr(audit)
+    assert audit.findings[0].startswith(next(iter(change)))
 
 
 def test_drift_of_a_relation_alone(detector):
@@ -100,101 +203,17 @@ def test_new_groups_are_no_drift(rng):
     assert sum(detector.audit(draw()).drift_p_value < 0.05 for _ in range(5)) <= 1
 
 
-@pytest.mark.parametrize(
-    "form", ["polars", "polars categorical", "arrow", "nullable", "python dates", "zoned"]
-)
-def test_the_model_gets_mended_rows_in_the_users_own_types(form):
-    batch, model = FORMS[form](FAULTY), Spy()
-    rows = HullOutlierDetector().fit(FORMS[form](TRAIN)).audit(batch, model=model).rows
-    assert type(model.last) is type(batch)
-    assert nw.from_native(model.last).schema == nw.from_native(batch).schema
-    assert "Paris" not in list(model.last["town"].to_numpy())
-    assert rows["prediction"].iloc[3] == 500
-    assert 18 <= rows["mended_prediction"].iloc[3] <= 68
-    assert_allclose(
-        rows["prediction_shift"], abs(rows["prediction"] - rows["mended_prediction"])
-    )
-    assert not rows["prediction_shift"][~rows["flagged"]].any()
-    assert batch["age"].to_numpy()[3] == 500
-
-
-def test_errors_on_flagged_rows_and_the_others(rng):
-    X, Q = rng.normal(size=(300, 2)), 2 * rng.normal(size=(100, 2))
-    model, y = LinearRegression().fit(X, X[:, 0] ** 3), Q[:, 0] ** 3
-    audit = Pipeline([HullOutlierDetector()]).fit(X).audit(Q, y, model=model)
-    errors, flagged = np.abs(model.predict(Q) - y), audit.rows["flagged"].to_numpy()
-    assert_allclose(audit.errors["error"], [errors[flagged].mean(), errors[~flagged].mean()])
-    assert list(audit.errors["rows"]) == [flagged.sum(), 100 - flagged.sum()]
-    assert "mean absolute error" in Page(audit.to_html()).text
-
-
-def test_a_classifier_of_several_outputs(rng):
-    X = rng.integers(9, size=(100, 4))
-    model, Q = DecisionTreeClassifier().fit(X, X[:, :2] > 4), X[:6] * [1, 1, 1, 50]
-    rows = HullOutlierDetector().fit(X).audit(Q, X[:6, :2] > 4, model=model).rows
-    assert rows["flagged"].any()
-    assert list(rows["prediction"]) == (X[:6, :2] > 4).tolist()
-    assert not rows["error"].any()
-
-
-def test_a_classifier_that_refuses_unseen_levels(detector):
-    columns = make_column_transformer((OneHotEncoder(), ["town"]), ("passthrough", ["age"]))
-    labels = [np.where(each["age"] > 43, "old", "young") for each in (TRAIN, FAULTY)]
-    model = make_pipeline(columns, LogisticRegression()).fit(TRAIN, labels[0])
-    with pytest.warns(UserWarning, match="model refuses the batch.*unknown categories"):
-        audit = detector.audit(FAULTY, labels[1], model=model)
-    assert list(audit.rows.index[audit.rows["prediction"].isna()]) == ["house 4"]
-    assert audit.rows["prediction_shift"].max() <= 1
-    assert audit.errors["rows"].sum() == 39
-    assert "no prediction for 1 row" in Page(audit.to_html()).text
+@pytest.mark.parametrize("by", ["shop", np.arange(500) // 100], ids=["column", "labels"])
+def test_one_broken_period_is_an_alarm(mixed, by):
+    shop = np.arange(500) // 100
+    audit = mixed.audit(BATCH.assign(shop=shop, x1=BATCH["x1"].mask(shop == 3)), by=by)
+    assert list(audit.periods["verdict"]) == ["ok", "ok", "ok", "alarm", "ok"]
+    assert_verdict(audit, "alarm", "1 of 5 periods raised an alarm. The clearest is 3: x1 is")
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ({"X": None}, "needs a batch"),
-        ({"X": FRESH[:0]}, "0 sample"),
-        ({"y": np.zeros(40)}, "pass model too"),
-        ({"y": np.zeros(3), "model": Spy()}, "y has 3 targets"),
-        ({"model": "ridge"}, "predict method"),
-    ],
+    ("by", "message"), [("shop", "neither a column"), ([1, 2], "one label for each")]
 )
-def test_bad_arguments_are_named(detector, arguments, message):
-    with pytest.raises((TypeError, ValueError), match=message):
-        detector.audit(**{"X": FAULTY} | arguments)
-
-
-def test_users_text_stays_text(tmp_path):
-    markup = '<script>alert("é")</script><img src=x>&amp;'
-    X, Q = (
-        each[["area", "town"]]
-        .rename(columns={"town": markup})
-        .rename(lambda label: f"{markup}{label}")
-        for each in (TRAIN, FRESH[:30])
-    )
-    audit = HullOutlierDetector().fit(X).audit(Q.assign(**{markup: markup}))
-    html = audit.to_html(tmp_path / "audit.html")
-    assert (tmp_path / "audit.html").read_text(encoding="utf-8") == html
-    page = Page(html)
-    assert not page.tags & {"script", "img", "link"}
-    assert not page.attributes.keys() & {"src", "href"}
-    assert f'{markup} is "{markup}", which training never had' in page.text
-    assert f"Training row {markup}house" in page.text
-    framed = Page(audit._repr_html_())
-    assert (framed.tags, framed.attributes["srcdoc"]) == ({"iframe"}, html)
-
-
-@pytest.mark.parametrize("metric", ["auto", "euclidean"])
-@pytest.mark.parametrize("shape", [(1,), (3,), (6, 6)], ids=str)
-def test_one_row_of_any_shape(rng, metric, shape):
-    detector = HullOutlierDetector(metric=metric).fit(rng.normal(size=(100, *shape)))
-    for value, n_flagged in ((0.1, 0), (50, 1)):
-        audit = detector.audit(np.full((1, *shape), value))
-        assert f"{n_flagged} of 1 row" in Page(audit.to_html()).text
-
-
-def test_a_batch_with_nothing_in_it(detector):
-    audit = detector.audit(pl.DataFrame({name: [None] * 5 for name in TRAIN}))
-    assert audit.rows["flagged"].all()
-    assert set(audit.columns["batch"]) == {"always missing"}
-    assert "more columns are missing" in Page(audit.to_html()).text
+def test_bad_periods_are_named(detector, by, message):
+    with pytest.raises(ValueError, match=message):
+        detector.audit(FRESH, by=by)

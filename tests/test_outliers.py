@@ -6,19 +6,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
+from sklearn.base import is_outlier_detector
 from sklearn.datasets import load_digits, make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import roc_auc_score
-from sklearn.utils.estimator_checks import (
-    check_dataframe_column_names_consistency,
-    parametrize_with_checks,
-)
+from sklearn.metrics import get_scorer, roc_auc_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks.outliers import alarm_rates
 from skhull import ConvexHullProjector, HullDistanceClassifier, HullOutlierDetector
 
 Euclidean = partial(HullOutlierDetector, metric="euclidean")
-pytestmark = pytest.mark.filterwarnings("ignore:For .* the nearest other row is next to it")
 few_rows = pytest.mark.filterwarnings("ignore:Too few to calibrate on")
 
 
@@ -28,14 +25,21 @@ few_rows = pytest.mark.filterwarnings("ignore:Too few to calibrate on")
         HullOutlierDetector(),
         HullOutlierDetector(per_class=True, n_neighbors=5, false_alarm_rate=0.2),
         Euclidean(n_neighbors=None, locality=0.0, random_state=None),
-    ]
+    ],
+    expected_failed_checks=lambda _: {
+        "check_outliers_train": "A training row is its own neighbour, so it is never flagged."
+    },
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-def test_column_names_are_checked():
-    check_dataframe_column_names_consistency("HullOutlierDetector", HullOutlierDetector())
+def test_scikit_learn_scores_it_as_an_outlier_detector(rng):
+    X, y = rng.normal(size=(200, 3)), np.where(np.arange(200) % 10, 1, -1)
+    X[y < 0] += 10
+    detector = HullOutlierDetector().fit(rng.normal(size=(200, 3)))
+    assert is_outlier_detector(detector)
+    assert get_scorer("roc_auc")(detector, X, y) == 1
 
 
 def test_scores_match_a_general_solver(rng):
@@ -164,15 +168,15 @@ def test_per_class_finds_a_class_between_the_others(rng):
 
 
 def test_many_rows_are_sampled_by_the_seed(rng):
-    X = rng.normal(size=(3000, 2))
+    X = rng.normal(size=(11_000, 2))
     first, again, other = (
         HullOutlierDetector(random_state=seed).fit(X).calibration_scores_ for seed in (0, 0, 1)
     )
-    assert len(first) == 2000
+    assert len(first) == 10_000
     assert_array_equal(first, again)
     assert not np.array_equal(first, other)
-    rare = HullOutlierDetector(false_alarm_rate=0.0004).fit(X)
-    assert len(rare.calibration_scores_) == 3000
+    rare = HullOutlierDetector(false_alarm_rate=0.0001).fit(X)
+    assert len(rare.calibration_scores_) == 11_000
     assert rare.predict([[9, 9]]) == [-1]
 
 
@@ -197,7 +201,9 @@ def test_too_few_groups_are_said_clearly(rng):
         ({"false_alarm_rate": 1}, {}, "false_alarm_rate"),
         ({"false_alarm_rate": np.nan}, {}, "false_alarm_rate"),
         ({"locality": 1}, {}, "locality"),
-        ({"metric": "cosine"}, {}, "metric"),
+        ({"metric": "manhattan"}, {}, "metric"),
+        ({"column_kinds": {0: "text"}}, {}, r"column_kinds\[0\]"),
+        ({"column_kinds": {"town": "ignore"}}, {}, "town"),
         ({"categorical_features": "auto"}, {}, "categorical_features"),
         ({"categorical_features": ["town"]}, {}, "town"),
         ({"categorical_features": [True]}, {}, "mask of 1"),

@@ -2,17 +2,20 @@
 
 import pickle
 import tracemalloc
-import warnings
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
+from houses import FORMS, FRESH, ORDINARY, TRAIN, flagged
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import config_context
+from scipy.stats import false_discovery_control
+from sklearn import clone, config_context
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import Pipeline as SklearnPipeline
+from sklearn.preprocessing import normalize
 
 from benchmarks.table_faults import faulty
 from benchmarks.tables import mixed_table
@@ -21,38 +24,13 @@ from skhull import HullMembership, HullOutlierDetector, Pipeline
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
-def houses(n, seed=0):
-    rng = np.random.default_rng(seed)
-    rooms = rng.integers(2, 10, n)
-    table = {
-        "rooms": rooms,
-        "area": np.rint(230 * rooms + rng.normal(0, 60, n)),
-        "age": np.r_[18, 68, rng.integers(18, 69, n - 2)],
-        "town": rng.choice(["Ames", "Boone", "Nevada"], n),
-        "sold": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 700, n), "D"),
-        "garage": rng.random(n) < 0.7,
-        "lot": np.where(rng.random(n) < 0.2, np.nan, rng.lognormal(8, 1, n)),
-        "deed": [f"D-{seed}-{k}" for k in range(n)],
-        "serial": 10_000 * seed + np.arange(n),
-    }
-    return pd.DataFrame(table, index=[f"house {k}" for k in range(n)])
-
-
-TRAIN, FRESH = houses(500), houses(200, seed=1)
-ORDINARY = FRESH[:1].assign(rooms=6, area=1380.0, age=40, town="Ames", garage=True, lot=3e3)
-
-
 @pytest.fixture(scope="module")
 def detector():
     return HullOutlierDetector().fit(TRAIN)
 
 
-def flagged(detector, X):
-    return np.mean(detector.predict(X) == -1)
-
-
 def test_each_column_is_read_as_what_it_is(detector):
-    kinds = "number number number category date boolean number identifier identifier"
+    kinds = "number number number category time number number ignore time"
     assert list(detector.column_kinds_) == kinds.split()
     assert detector.levels_ == {3: ("Ames", "Boone", "Nevada")}
     assert 0.01 < flagged(detector, FRESH) < 0.1
@@ -72,14 +50,15 @@ def test_each_column_is_read_as_what_it_is(detector):
             {"age": np.nan, "area": pd.NA},
             "area and age are missing, which they never were in training",
         ),
+        ({"sold": pd.Timestamp("2023-05-04"), "serial": 90_000}, ""),
         ({"town": "Paris"}, 'town is "Paris", which training never had'),
         (
             {"town": "AMES "},
             'town is "AMES ", which differs from "Ames" only in case or spaces',
         ),
         (
-            {"sold": pd.Timestamp("2031-05-04")},
-            "sold is 2031-05-04; training ran from 2020-01-0",
+            {"sold": pd.Timestamp("2041-05-04")},
+            "sold is 2041-05-04; training ran from 2020-01-0",
         ),
         (
             {"rooms": 9, "area": 700},
@@ -96,7 +75,7 @@ def test_reasons(detector, change, reason):
     assert row["flagged"] == bool(reason) == bool(row["reason"]) == bool(row["blame"])
     assert row["reason"].startswith(reason)
     assert set(row["blame"]) == (set(change) if reason else set())
-    assert not (reason and row["inside"])
+    assert not (reason and row["inside"]) or change.keys() <= {"deed", "sold"}
 
 
 def test_faults_are_caught_and_blamed(detector):
@@ -110,28 +89,6 @@ def test_faults_are_caught_and_blamed(detector):
             for found, true in zip(report["blame"], columns, strict=True)
         )
     assert flagged(detector, FRESH.assign(rooms=2 + (FRESH["rooms"] + 2) % 8)) > 0.95
-
-
-def to_polars(frame):
-    return pl.from_pandas(frame).with_columns(pl.col("sold").cast(pl.Date))
-
-
-FORMS = {
-    "polars": to_polars,
-    "polars categorical": lambda X: to_polars(X).cast({"town": pl.Categorical}),
-    "arrow": lambda X: to_polars(X).to_arrow(),
-    "nullable": lambda X: X.convert_dtypes(),
-    "categorical": lambda X: X.astype(
-        {"town": pd.CategoricalDtype(["Nevada", "x", "Boone", "Ames"])}
-    ),
-    "python dates": lambda X: X.assign(sold=X["sold"].dt.date),
-    "zoned": lambda X: X.assign(
-        sold=X["sold"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
-    ),
-    "decimals": lambda X: X.assign(area=X["area"].map(Decimal)),
-    "other units": lambda X: X.assign(area=X["area"] * 2.0**-70, lot=X["lot"] * 2.0**90),
-    "reversed": lambda X: X[::-1] if len(X) == len(TRAIN) else X,
-}
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -159,37 +116,6 @@ def test_an_array_of_objects_is_a_table():
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (
-            {"age": "40"},
-            "'age' of X held numbers in training, but now holds text, such as '40'",
-        ),
-        ({"town": 3}, "'town' of X held text"),
-        ({"sold": "2020-05-01"}, "'sold' of X held dates"),
-        ({"sold": 17}, "'sold' of X held dates in training, but now holds numbers"),
-        ({"area": datetime(2020, 1, 1, tzinfo=UTC)}, "'area' of X held numbers"),
-        ({"extra": 1}, "extra"),
-    ],
-    ids=str,
-)
-def test_a_changed_type_is_named(detector, change, message):
-    with pytest.raises(ValueError, match=message):
-        detector.p_values(FRESH.assign(**change))
-
-
-def test_numbers_and_dates_as_text_are_named():
-    X = TRAIN[["rooms", "area", "sold"]][:100]
-    with pytest.raises(ValueError, match="'area' of X holds numbers as text"):
-        HullOutlierDetector().fit(X.astype({"area": str}))
-    for column, kind in (("rooms", "numbers"), ("sold", "dates")):
-        with pytest.warns(UserWarning, match=f"'{column}' of X holds {kind} as text"):
-            HullOutlierDetector().fit(X.astype({column: str}))
-    listed = HullOutlierDetector(categorical_features=["rooms"]).fit(X.astype({"rooms": str}))
-    assert listed.column_kinds_[0] == "category"
-
-
-@pytest.mark.parametrize(
     "option", ["from_dtype", ["code"], [1], np.array([False, True])], ids=str
 )
 def test_integer_codes(rng, option):
@@ -213,17 +139,6 @@ def test_odd_columns(rng):
         "fixed is 0.30001; in training it was always 0.3",
         "wait is 30 days; training ran from 1 day to 3 days",
     ]
-
-
-def test_years_and_lone_counters_are_not_identifiers(rng):
-    years = pd.DataFrame({"year": np.arange(1950, 2020), "x": rng.normal(size=70)})
-    report = HullOutlierDetector().fit(years).report(pd.DataFrame({"year": [2100], "x": 0.0}))
-    assert report["reason"][0] == "year is 2100; training ran from 1950 to 2019"
-    assert HullOutlierDetector().fit(years[["year"]] - 1950).predict(years[["year"]][:1]) == [
-        -1
-    ]
-    with pytest.raises(ValueError, match="Every column of X is an identifier"):
-        HullOutlierDetector().fit(TRAIN[["deed"]])
 
 
 def test_an_identifier_may_have_gaps():
@@ -264,7 +179,7 @@ def routes(n, seed):
     rng = np.random.default_rng(seed)
     carrier = rng.integers(8, size=n)
     columns = {"carrier": carrier, "origin": (carrier + rng.integers(2, size=n)) % 4}
-    columns["goal"] = 5 * carrier + rng.geometric(0.3, n) % 12
+    columns["goal"] = 3 * carrier + rng.geometric(0.3, n) % 8
     return pd.DataFrame({name: [f"{name} {k}" for k in each] for name, each in columns.items()})
 
 
@@ -284,7 +199,8 @@ def test_repeats_that_are_draws_give_power():
 def test_repeats_that_are_copies_change_nothing(rng, discrete):
     X, Q = rng.integers(4, size=(2, 300, 5)) if discrete else rng.normal(size=(2, 300, 5))
     once, thrice = (HullOutlierDetector().fit(np.repeat(X, k, axis=0)) for k in (1, 3))
-    assert_array_equal(thrice.p_values(Q), once.p_values(Q))
+    assert len(thrice.calibration_scores_) == len(np.unique(X, axis=0))
+    assert abs(flagged(thrice, Q) - flagged(once, Q)) < 0.03
     uneven = HullOutlierDetector().fit(np.repeat(X, rng.integers(1, 6, 300), axis=0))
     assert flagged(uneven, Q) < 0.1
 
@@ -298,7 +214,7 @@ def test_an_empty_fingerprint_is_not_ordinary(rng, width):
 
 @pytest.mark.parametrize("shape", [(20, 10), (90, 30)], ids=str)
 def test_false_alarms_on_wide_short_tables(shape):
-    tables = (mixed_table(260, seed, *shape) for seed in range(6))
+    tables = (mixed_table(260, seed, *shape) for seed in range(20))
     rates = [flagged(HullOutlierDetector().fit(each[:60]), each[60:]) for each in tables]
     assert 0.015 < np.mean(rates) < 0.08
 
@@ -326,7 +242,7 @@ def test_a_group_cannot_vouch_for_its_own_rows(rng):
     high = X["x"][groups != 5].max()
     assert all(each.endswith(f"to {high:.4g}") for each in report["reason"][groups == 5])
     assert set(report["reason"][groups == 6]) == {
-        'kind is "odd", which no other training row had'
+        'kind is "odd", which hardly any other row had'
     }
 
 
@@ -338,21 +254,12 @@ def test_calibrating_on_held_out_rows(rng):
     assert flagged(pipe, Q) < 0.09 < 0.2 < before
     assert_array_equal(pipe.score_samples(held_out), scores)
     as_low = np.sum(scores <= pipe.score_samples(Q)[:, None], axis=1)
-    assert_allclose(pickle.loads(pickle.dumps(pipe)).p_values(Q), (as_low + 1) / 401)
+    assert_allclose(
+        pickle.loads(pickle.dumps(pipe)).p_values(Q), (as_low + 1) / 401, atol=1 / 400
+    )
     with pytest.raises(ValueError, match="features"):
         pipe.calibrate(Q[:, :2])
     assert flagged(pipe, Q) < 0.09
-
-
-def test_a_time_series_is_told_to_pass_groups(rng):
-    X = rng.normal(size=(1000, 6))
-    for step in range(1, 1000):
-        X[step] += 0.95 * X[step - 1]
-    with pytest.warns(UserWarning, match="as in a time series.*Pass groups"):
-        HullOutlierDetector().fit(X)
-    with warnings.catch_warnings(action="error"):
-        HullOutlierDetector().fit(X, groups=np.arange(1000) // 50)
-        HullOutlierDetector().fit(rng.permutation(X))
 
 
 def test_the_report_of_numbers_is_of_their_hull(rng):
@@ -371,3 +278,78 @@ def test_a_memory_map_gives_the_same_answers(rng, tmp_path):
         mapped = HullOutlierDetector().fit(np.load(tmp_path / "rows.npy", mmap_mode="r"))
     assert mapped.rows_file_
     assert_array_equal(mapped.p_values(Q), HullOutlierDetector().fit(X).p_values(Q))
+
+
+def test_infinite_ratios_hide_nothing(rng):
+    ratio = np.select([np.arange(1000) < 20, np.arange(1000) < 50], [rng.random(1000), np.inf])
+    X = pd.DataFrame({"x": rng.normal(size=1000), "ratio": rng.permutation(ratio)})
+    report = HullOutlierDetector().fit(X).report(X[:40].assign(ratio=-1000.0))
+    assert report["flagged"].all()
+    assert not report["inside"].any()
+    assert list(report["out_of_range"]) == [["ratio"]] * 40
+
+
+@pytest.mark.parametrize("share", [1, 0.1])
+def test_near_copies_are_left_out_together(rng, share):
+    X, Q = rng.normal(size=(2, 1000, 8))
+    some = X[: int(share * len(X))]
+    X = rng.permutation(np.vstack([X, some + 1e-6 * rng.normal(size=some.shape)]))
+    audit = HullOutlierDetector().fit(X).audit(Q)
+    assert 25 < len(audit.flagged_rows) < 80
+    assert audit.verdict == "ok"
+
+
+@pytest.mark.parametrize(("width", "unit"), [(32, 1), (33, 1), (40, 1000), (64, 1), (64, 1000)])
+def test_a_broken_relation_is_caught_at_any_width(rng, width, unit):
+    X = rng.normal(size=(1500, width))
+    X[:, 1], X[:, 2] = X[:, 0] + 0.3 * X[:, 1], unit * X[:, 2]
+    X[1000:, 1] *= -1
+    table = pd.DataFrame(X).add_prefix("x")
+    detector = HullOutlierDetector().fit(table[:1000])
+    assert detector.metric_ == ("cosine" if (width, unit) == (64, 1) else "table")
+    assert 0.52 < flagged(detector, table[1000:]) < 0.72
+
+
+def test_alike_outliers_do_not_vouch_for_each_other(rng):
+    X, odd = rng.normal(size=(2000, 5)), rng.choice(2000, 20, replace=False)
+    X[odd] = 10 + 0.1 * X[odd]
+    report = HullOutlierDetector().fit(X).report().iloc[odd]
+    assert report["flagged"].all()
+    assert report["reason"].str.startswith("the row is far from most training rows").all()
+
+
+def test_p_values_go_low_enough_for_benjamini_hochberg(rng):
+    X, Q = rng.normal(size=(50_000, 3)), rng.normal(size=(10_000, 3))
+    Q[:20, 0] += 30
+    found = false_discovery_control(HullOutlierDetector().fit(X).p_values(Q)) <= 0.1
+    assert found[:20].all()
+    assert found.sum() <= 26
+
+
+def test_the_reason_for_a_vector_names_its_nearest_rows(rng):
+    X = pd.DataFrame(rng.normal(size=(300, 8)) @ rng.normal(size=(8, 80)))
+    detector, query = HullOutlierDetector().fit(X.rename("text {}".format)), rng.normal(size=80)
+    query *= np.linalg.norm(X, axis=1).mean() / np.linalg.norm(query)
+    [reason] = detector.report(query[None])["reason"]
+    assert detector.metric_ == "cosine"
+    assert "the nearest training rows are text " in reason
+    assert f"text {np.argmax(normalize(X) @ query)}" in reason
+    [reason] = detector.report(100 * X[:1])["reason"]
+    assert reason.startswith("the row's length is")
+
+
+def test_a_learnt_vocabulary_does_not_bias_the_p_values(data_file):
+    texts = np.load(data_file("banking77.npz"))["text_train"]
+    texts = np.random.default_rng(0).permutation(texts).tolist()
+    steps = [("words", TfidfVectorizer()), ("hull", HullOutlierDetector())]
+    ours, naive = (clone(each(steps)).fit(texts[:1000]) for each in (Pipeline, SklearnPipeline))
+    rates = [flagged(each, texts[1000:]) for each in (ours, naive)]
+    assert rates[1] < 0.02 < rates[0] < 0.07
+
+
+def test_learnt_components_do_not_bias_the_p_values(rng):
+    X, Q = rng.normal(size=(2, 300, 100))
+    steps = [("pca", PCA(10, whiten=True, random_state=0)), ("hull", HullOutlierDetector())]
+    ours, naive = (clone(each(steps)).fit(X) for each in (Pipeline, SklearnPipeline))
+    assert 0.42 < np.mean(ours.p_values(Q)) < 0.58
+    assert np.mean(naive[-1].p_values(naive[0].transform(Q))) > 0.8

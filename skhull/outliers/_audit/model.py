@@ -1,5 +1,6 @@
 """What a model makes of a batch: the columns that it depends on, and its errors."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -160,11 +161,12 @@ class Model:
             return rows, self._predict(self.X), None
         except _REFUSALS as error:
             refusal = error
-        rows = np.setdiff1d(rows, novelties(faults)["row"])
-        try:
-            return rows, self._predict(_safe_indexing(self.X, rows)), refusal
-        except _REFUSALS:
-            return rows[:0], np.empty(0), refusal
+        new = novelties(faults)
+        for suspects in (new[np.isin(new["column"], self.schema.scored)], new):
+            kept = np.setdiff1d(rows, suspects["row"])
+            with suppress(*_REFUSALS):
+                return kept, self._predict(_safe_indexing(self.X, kept)), refusal
+        return rows[:0], np.empty(0), refusal
 
     def _measure_dependence(self) -> None:
         """Shuffle each column in turn, among training rows written in the batch's own types."""

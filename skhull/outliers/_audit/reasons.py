@@ -163,6 +163,8 @@ class Blame:
             (x for x in faults.values() if x.strength > self.bar), key=lambda x: -x.strength
         )
         causes = [Cause(() if x.column == WHOLE_ROW else (x.column,), x) for x in strong]
+        if self._is_isolated(row) and all(x.check == Check.RANGE for x in strong):
+            return []  # The range of the other rows includes those that are as far out.
         worst = tuple(suspects[suspects >= 0].tolist())
         # A column of a vector means little, unless its misfit stands out.
         least = (

@@ -28,8 +28,8 @@ _BROKEN = {
     "repeated": 0.5,
     "unreadable": MATTERS,
     "far": MATTERS,
-    "stuck": 0.5,
     "unseen": 0.5,
+    "stuck": 0.5,
     "missing": 0.5,
 }
 _ORDER = ["errors", *_BROKEN, "flagged", "periods", "leaked", "later", "shift"]

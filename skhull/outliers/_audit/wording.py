@@ -86,7 +86,10 @@ def as_value(schema: Schema, column: int, cell: float) -> Any:
     if form == "date":
         return _in_zone(schema, column, cell)
     if form == "duration":
-        return timedelta(seconds=cell)
+        import pandas as pd
+
+        # Python's own ends at microseconds, and that of pandas at 292 years.
+        return pd.Timedelta(round(cell * 1e9)) if abs(cell) < 1 else timedelta(seconds=cell)
     if form == "time of day":
         return (datetime.combine(_EPOCH, time()) + timedelta(seconds=cell)).time()
     return bool(cell) if form == "boolean" else cell

@@ -1,0 +1,93 @@
+"""Rows in time order: dates say when, not what, and neighbours do not vouch for each other."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from houses import flagged, reasons
+
+from benchmarks.tables import later_rows, series
+from skhull import HullOutlierDetector
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+STEPS = np.arange(1500)
+HOURS = pd.date_range("2023-03-01", periods=len(STEPS), freq="7h")
+
+
+def noise(**columns):
+    values = np.random.default_rng(0).normal(size=(len(STEPS), 3))
+    return pd.DataFrame(values, columns=list("xyz")).assign(**columns)
+
+
+@pytest.mark.parametrize("name", ["bike", "hotel"])
+def test_later_rows_of_real_tables(data_file, name):
+    ordinary, faulty = later_rows(pd.read_csv(data_file(f"{name}.csv")), 0.8)
+    assert ordinary <= 0.1
+    assert faulty >= 0.95
+
+
+def test_a_series_is_left_out_in_stretches():
+    X, Q = series(2000, 0), series(2000, 1)
+    detector = HullOutlierDetector().fit(X)
+    assert detector.is_ordered_
+    assert flagged(detector, Q) <= 0.1
+    assert flagged(detector, Q + np.eye(10)[0] * 10 * X.std()) == 1
+
+
+def test_the_user_can_say_that_rows_are_independent():
+    X = series(500, 0)
+    detector = HullOutlierDetector().fit(X, groups=range(len(X)))
+    assert not detector.is_ordered_
+    assert flagged(detector, series(500, 1)) > 0.5
+
+
+CLOCKS = {
+    "dates": HOURS,
+    "dates as text": HOURS.astype(str),
+    "dates as digits": HOURS.strftime("%Y%m%d").astype(int),
+    "seconds": HOURS.as_unit("s").asi8,
+    "nanoseconds": HOURS.as_unit("ns").asi8,
+    "a float counter": 0.25 * STEPS,
+    "three rows an order": 70_000 + STEPS // 3,
+    "a countdown": 5000 - STEPS,
+}
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_a_clock_is_not_scored_but_checked(clock):
+    X = noise(when=CLOCKS[clock])
+    detector = HullOutlierDetector().fit(X[:1000])
+    assert detector.time_column_ == "when"
+    assert 0.015 < flagged(detector, X[1000:]) < 0.09
+    [reason] = reasons(detector, X[-1:].assign(when=None))
+    assert reason == "when is missing, which it never was in training"
+
+
+def test_a_date_of_zero_is_absurd():
+    X = noise(when=HOURS)
+    [reason] = reasons(HullOutlierDetector().fit(X), X[:1].assign(when="1970-01-01"))
+    assert reason.startswith("when is 1970-01-01; training ran from 2023-03-01 to 2024-")
+
+
+def test_a_year_beside_its_dates_is_time_and_a_month_that_wraps_is_scored():
+    X = noise(when=HOURS, year=HOURS.year, month=HOURS.month, day=HOURS.day)
+    detector = HullOutlierDetector().fit(X)
+    assert list(detector.column_kinds_[3:]) == ["time", "time", "number", "number"]
+    report = detector.report(X[:1].assign(when=pd.Timestamp("2099-01-04"), month=40))
+    assert set(report["blame"].item()) == {"when", "month"}
+
+
+def test_a_column_whose_daily_median_is_constant_is_no_clock():
+    X = noise(day=HOURS[::10].repeat(10), rain=np.where(STEPS % 7, 0, STEPS % 11))
+    assert HullOutlierDetector().fit(X).column_kinds_[-1] == "number"
+
+
+def test_a_table_sorted_by_price_has_no_clock(rng):
+    X = noise(price=np.sort(rng.lognormal(5, 1, len(STEPS)).round()))
+    detector = HullOutlierDetector().fit(X)
+    assert (detector.time_column_, detector.is_ordered_) == (None, False)
+    assert flagged(detector, X.assign(price=2 * X["price"].max())) == 1
+
+
+def test_vectors_stored_class_by_class_are_not_ordered(rng):
+    X = rng.normal(size=(10, 80)).repeat(50, axis=0) + rng.normal(size=(500, 80))
+    assert not HullOutlierDetector().fit(X).is_ordered_
