@@ -32,7 +32,7 @@ def mixed():
     ids=["bike", "hotel"],
 )
 def in_time_order(request, data_file):
-    """A detector of the first 70% of a real table, the whole weeks after, and a number's name."""
+    """A detector of the first 70% of a real table, the weeks after, and a number's name."""
     name, date, number = request.param
     table = pd.read_csv(data_file(f"{name}.csv"))
     train, rest = table[: int(0.7 * len(table))], table[int(0.7 * len(table)) :]

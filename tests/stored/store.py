@@ -101,9 +101,22 @@ def table_detectors():
         model = skhull.HullOutlierDetector(**options).fit(pd.DataFrame(table), labels, groups)
         for method in ("p_values", "predict"):
             yield model, method, queries, getattr(model, method)(pd.DataFrame(queries))
-    vectors = rng.normal(size=(128, 40)).astype(np.float32)
+    model = skhull.HullOutlierDetector(column_kinds={"code": "ignore", "sold": "number"})
+    yield model.fit(table), "p_values", queries, model.p_values(queries)
+    vectors = rng.normal(size=(128, 80)).astype(np.float32)
     model = skhull.HullOutlierDetector().fit(vectors[:60]).calibrate(vectors[60:120])
     yield from answers(model, "p_values", queries=vectors[120:])
+
+
+def detector_rates():
+    """Enough ordinary queries to measure false alarms: from a wider source, if calibrated."""
+    rng = np.random.default_rng(2)
+    for d, widening in [(4, 1), (4, 1.25), (40, 1.1)]:
+        rows = rng.normal(size=(1500, d)).astype(np.float16)
+        model, others = skhull.HullOutlierDetector().fit(rows[:300]), widening * rows[300:]
+        if widening != 1:
+            model.calibrate(others[:500])
+        yield from answers(model, "predict", queries=others[500:])
 
 
 def sparse_rows():
@@ -194,7 +207,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir()
     groups = [projectors, memberships, classifiers, detectors, table_detectors, sparse_rows]
-    groups += [interpolators, wavelets, networks, pipelines, unfitted]
+    groups += [detector_rates, interpolators, wavelets, networks, pipelines, unfitted]
     cases = {group.__name__: group() for group in groups}
     for name, stored in (cases | {"maps": maps(folder)}).items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(list(stored), protocol=5))

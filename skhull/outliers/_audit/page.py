@@ -59,7 +59,8 @@ def render_page(audit: "HullAudit", *, show_rows: bool = True, framed: bool = Fa
         [
             tag("p", _TITLE, kind="note"),
             tag("div", tag("h1", exhibits.meaning), findings, kind=f"verdict {audit.verdict}"),
-            tag("p", sets, " ", exhibits.flagged, kind="note"),
+            tag("p", sets, kind="note"),
+            tag("p", exhibits.flagged, kind="note"),
             tag("div", *charts, kind="grid") if charts else None,
             *(() if audit.periods is None else _periods(audit.periods)),
             *(() if audit.errors is None else _errors(audit.errors, str(exhibits.error_name))),
@@ -169,9 +170,8 @@ def _rows(cases: list[Case]) -> Iterator[Html]:
         effect = values = None
         if case.predictions:
             before, after = map(_prediction, case.predictions)
-            effect = tag(
-                "p", f"The model predicts {before}; with fitting values, {after}.", kind="note"
-            )
+            told = f"The model predicts {before}; with the values of similar rows, {after}."
+            effect = tag("p", told, kind="note")
         if case.values:
             own = [
                 tag("strong" if k < case.n_blamed else "span", x)
