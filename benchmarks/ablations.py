@@ -77,8 +77,8 @@ def tables() -> None:
 
     changes = {
         "Default": nullcontext(),
-        "Isolation by 2% of the rows, not 10%": constant(within, "_LARGEST_GROUP", 0.02),
-        "Other readings above 1, not 2": constant(within, "_GROSS", 1),
+        "Isolation by 5% of the rows, not 20%": constant(within, "_NEAREST_SHARE", 0.05),
+        "Other readings above 2, not 5": constant(within, "_GROSS", 2),
     }
     print_table(
         ["Change", "ADBench, within one set"], (measure_within(*x) for x in changes.items())

@@ -1,15 +1,18 @@
 """The verdict on a batch."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from houses import FAULTY, FRESH, TRAIN
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import fisher_exact, ks_2samp
+from sklearn.feature_extraction.text import CountVectorizer
 
 from benchmarks.audits import breakages
 from benchmarks.tables import mixed_table, series
-from skhull import HullOutlierDetector
+from skhull import HullOutlierDetector, Pipeline
 from skhull.outliers._audit.usual import chance_of_as_many
 
 
@@ -217,3 +220,47 @@ def test_one_broken_period_is_an_alarm(mixed, by):
 def test_bad_periods_are_named(detector, by, message):
     with pytest.raises(ValueError, match=message):
         detector.audit(FRESH, by=by)
+
+
+@pytest.mark.parametrize("by", ["town", FRESH["town"]], ids=["name", "column"])
+def test_slices_by_a_scored_column_are_not_stuck_in_it(detector, by):
+    audit = detector.audit(FRESH, by=by)
+    assert {audit.verdict, *audit.periods["verdict"]} == {"ok"}
+    batch = FRESH.assign(age=FRESH["age"].mask(FRESH["town"] == "Ames"))
+    assert list(detector.audit(batch, by=by).periods["verdict"]) == ["alarm", "ok", "ok"]
+
+
+def test_a_constant_with_gaps_is_not_stuck(rng):
+    table = pd.DataFrame(
+        {"x": rng.normal(size=5000), "late": np.where(rng.random(5000) < 0.1, np.nan, 0)}
+    )
+    assert_verdict(HullOutlierDetector().fit(table[:3000]).audit(table[3000:]), "ok")
+
+
+def test_flagged_rows_say_what_they_blame(detector):
+    audit = detector.audit(FRESH.assign(area=FRESH["area"].to_numpy()[::-1]))
+    assert re.search("They most often blame (area and rooms|rooms and area)", audit.findings[0])
+
+
+def test_what_learnt_features_do_to_all_new_rows_is_usual(rng):
+    """Texts that differ only in a new word are equal once that is dropped."""
+
+    def texts(n):
+        words = [" ".join(f"w{k}" for k in rng.integers(40, size=5)) for _ in range(n)]
+        return [
+            f"u{rng.integers(10**9)} {'thanks' if rng.random() < 0.15 else x}" for x in words
+        ]
+
+    pipe = Pipeline([CountVectorizer(), HullOutlierDetector()]).fit(texts(1500))
+    assert_verdict(pipe.audit(texts(300)), "ok")
+    assert_verdict(pipe.audit(texts(1) * 300), "alarm", "repeat another row")
+
+
+def test_a_shift_that_held_out_rows_showed_is_usual(rng):
+    X, held_out, batch = rng.normal(size=(3, 1000, 3)) + np.c_[[0, 0.6, 0.6]][..., None]
+    detector = HullOutlierDetector().fit(X)
+    assert_verdict(detector.audit(batch), "warning", "has shifted")
+    assert_verdict(detector.calibrate(held_out).audit(batch), "ok")
+    assert_verdict(
+        detector.audit(batch + np.array([1, 0, 0])), "warning", "column 0 has shifted"
+    )

@@ -7,6 +7,7 @@ import pytest
 from houses import FAULTY, FORMS, FRESH, TRAIN
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -76,6 +77,8 @@ def test_a_classifier_that_refuses_unseen_levels(detector):
     assert list(audit.rows.index[audit.rows["prediction"].isna()]) == ["house 4"]
     assert audit.rows["prediction_shift"].max() <= 1
     assert audit.errors["rows"].sum() == 39
+    assert audit.verdict != "ok"
+    assert "The model raises an error for 1 row." in audit.findings
 
 
 @pytest.mark.parametrize(
@@ -161,3 +164,14 @@ def test_a_classifier_whose_labels_are_swapped(detector):
     model = make_pipeline(columns, LogisticRegression()).fit(TRAIN, TRAIN["age"] > 43)
     assert detector.audit(FRESH, FRESH["age"] > 43, model=model).verdict == "ok"
     assert detector.audit(FRESH, FRESH["age"] <= 43, model=model).verdict == "alarm"
+    with pytest.raises(TypeError, match="y has labels like 'yes', but the model has False"):
+        detector.audit(FRESH, ["yes"] * 200, model=model)
+
+
+def test_a_model_that_wants_other_input_is_told_what_it_gets():
+    pipe = Pipeline([TfidfVectorizer(), HullOutlierDetector()]).fit(TRAIN["deed"])
+    model = make_pipeline(TfidfVectorizer(), LinearRegression()).fit(
+        TRAIN["deed"], TRAIN["age"]
+    )
+    with pytest.raises(AttributeError, match="in a Pipeline, the transformed rows"):
+        pipe.audit(FRESH["deed"], model=model)

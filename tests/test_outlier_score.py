@@ -93,7 +93,7 @@ class Page:
 
         if not self.is_table:
             ratio = np.linalg.norm(row) / np.median(np.linalg.norm(self.numbers, axis=1))
-            return [0, 0, 0, 0, 0, abs(np.log(ratio)) / 0.5]
+            return [0, 0, 0, 0, 0, abs(np.log(ratio)) / 0.7]
         unseen = strength(0) * (level not in self.levels[kept])
         missing = max(
             map(strength, np.isnan(self.numbers).sum(axis=0)[np.isnan(row)]), default=0

@@ -122,6 +122,7 @@ BATCHES = {
     "a dict of lists": lambda X: X.to_dict("list"),
     "records without gaps": lambda X: [row.dropna().to_dict() for _, row in X.iterrows()],
     "text": lambda X: X.astype(str).mask(X.isna(), " "),
+    "NA left as text": lambda X: pl.read_csv(io.StringIO(X.to_csv(na_rep="NA"))),
     "CSV in pandas": lambda X: pd.read_csv(io.StringIO(X.to_csv())),
     "CSV in polars": lambda X: pl.read_csv(io.StringIO(X.to_csv())),
     "another order": lambda X: X.iloc[:, ::-1].assign(extra=object()),

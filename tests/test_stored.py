@@ -75,11 +75,6 @@ def test_a_detector_of_format_3_keeps_its_rows_columns_and_options():
 def test_a_detector_of_format_3_keeps_its_false_alarm_rate():
     cases = pickle.loads((STORED / "version_3" / "detector_rates.pickle").read_bytes())
     for model, _, queries, old_answers in cases:
-        print(
-            np.mean(model.predict(queries) == -1),
-            np.mean(old_answers == -1),
-            np.mean(clone(model).fit(model.rows_).predict(queries) == -1),
-        )
         assert abs(np.mean(model.predict(queries) == -1) - np.mean(old_answers == -1)) < 0.025
     # Without its held-out calibration, the second would flag far more.
     model, _, queries, _ = cases[1]

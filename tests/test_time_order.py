@@ -91,3 +91,61 @@ def test_a_table_sorted_by_price_has_no_clock(rng):
 def test_vectors_stored_class_by_class_are_not_ordered(rng):
     X = rng.normal(size=(10, 80)).repeat(50, axis=0) + rng.normal(size=(500, 80))
     assert not HullOutlierDetector().fit(X).is_ordered_
+
+
+@pytest.mark.parametrize("factor", [0, 0.001, 100])
+def test_a_measurement_that_grows_like_a_counter_is_still_checked(factor):
+    X = noise(day=HOURS, population=200_000 + 70.0 * STEPS + STEPS % 9)
+    detector, later = HullOutlierDetector().fit(X[:1400]), X[1400:]
+    assert detector.audit(later).verdict == "ok"
+    audit = detector.audit(later.assign(population=factor * later["population"]))
+    assert audit.verdict == "alarm"
+    assert audit.findings[0].startswith("population is far beyond")
+
+
+def test_a_counter_that_stops_is_an_alarm():
+    X = noise(day=HOURS, step=STEPS)
+    audit = HullOutlierDetector().fit(X[:1400]).audit(X[1400:].assign(step=0))
+    assert audit.verdict == "alarm"
+    assert audit.findings[0].startswith("step has one and the same value")
+
+
+@pytest.mark.parametrize("dates", [{}, {"day": HOURS}], ids=["alone", "beside dates"])
+def test_the_months_of_one_year_are_time_and_end_at_twelve(dates):
+    X = noise(month=HOURS.month, **dates)
+    detector, later = HullOutlierDetector().fit(X[:600]), X[600:]
+    assert flagged(detector, later) < 0.1
+    assert (
+        flagged(detector, later.assign(month=13)) == flagged(detector, X.assign(month=0)) == 1
+    )
+
+
+def test_years_order_a_panel():
+    X = noise(town=np.char.add("town ", (STEPS // 30).astype(str)), year=1990 + STEPS % 30)
+    detector, later = HullOutlierDetector().fit(X.query("year < 2015")), X.query("year >= 2015")
+    assert detector.time_column_ == "year"
+    assert flagged(detector, later) < 0.1
+    assert HullOutlierDetector().fit(X.sample(frac=1, random_state=0)).time_column_ is None
+
+
+def test_a_table_stored_town_by_town_does_not_make_new_towns_usual(rng):
+    X = noise(town=np.char.add("town ", (STEPS // 50).astype(str)))
+    X["x"] += rng.normal(0, 3, 30).repeat(50)
+    detector, later = HullOutlierDetector().fit(X[STEPS % 50 < 40]), X[STEPS % 50 >= 40]
+    assert detector.is_ordered_
+    assert detector.audit(later).verdict == "ok"
+    assert flagged(detector, later.assign(town="elsewhere")) == 1
+
+
+def test_a_long_record_may_go_on_for_as_long_again():
+    X = noise(month=pd.date_range("1900-01-01", periods=len(STEPS), freq="MS"))
+    assert flagged(HullOutlierDetector().fit(X[:1000]), X[1000:]) < 0.1
+
+
+def test_a_stuck_feed_is_found_while_its_hour_runs_on():
+    X = noise(when=HOURS, hour=HOURS.hour, day=HOURS.day)
+    batch = X[1400:].copy()
+    batch.loc[1430:, ["x", "y", "z"]] = batch.loc[1430, ["x", "y", "z"]].to_numpy(float)
+    audit = HullOutlierDetector().fit(X[:1400]).audit(batch)
+    assert audit.verdict == "alarm"
+    assert audit.findings[0].startswith("69% of the rows repeat another's measurements")

@@ -5,6 +5,7 @@ new ones. So the steps are fitted again without some rows, and those are scored 
 """
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from .._typing import Array, Data
 from .._warn import warn
 from ..features import TorchEmbedder
+from ._audit.tally import allowances
 from ._detector import HullOutlierDetector
 
 _N_FOLDS = 5
@@ -36,6 +38,7 @@ def calibrate_behind(pipe: Pipeline, X: Data, y: Data, params: dict[str, Any]) -
     size, n = len(detector.calibration_scores_), len(groups)
     folds = np.unique(groups, return_inverse=True)[1] % _N_FOLDS
     scores = np.full(len(rows), np.nan)
+    allowed: dict[str, float] = {}
     for fold in np.unique(folds).tolist():
         kept, places = np.flatnonzero(folds != fold), np.flatnonzero(folds[rows] == fold)
         twin = clone(rest).set_params(memory=None, verbose=False)
@@ -45,7 +48,7 @@ def calibrate_behind(pipe: Pipeline, X: Data, y: Data, params: dict[str, Any]) -
                 given = {name: _rows_of(value, kept, n) for name, value in params.items()}
                 Pipeline.fit(twin, _safe_indexing(X, kept), _rows_of(y, kept, n), **given)
                 places = places[:: max(1, len(rows) // (_N_FOLDS * size))]
-                scores[places] = twin.score_samples(_safe_indexing(X, rows[places]))
+                held_out = twin[-1]._read(twin[:-1].transform(_safe_indexing(X, rows[places])))
         except (ValueError, TypeError) as error:
             warn(
                 "The steps before the detector could not be fitted without some rows and "
@@ -53,11 +56,18 @@ def calibrate_behind(pipe: Pipeline, X: Data, y: Data, params: dict[str, Any]) -
                 f"held-out rows. They said: {error}"
             )
             return
+        # On the detector's own scale, a row that many new ones equal ties with them.
+        fitted = twin[-1]._fitted
+        units = fitted.yardsticks.misfit_units
+        fitted.yardsticks = replace(detector._fitted.yardsticks, misfit_units=units)
+        scores[places] = twin[-1]._evidence(held_out).scores
+        if fold == 0 and not detector.is_ordered_:  # A stretch would show its season too.
+            allowed = allowances(fitted, held_out)
         # One fold of independent rows is as good as another, but each stretch has its season.
         if np.isfinite(scores).sum() >= min(size, 2000) and not detector.is_ordered_:
             break
     scores = scores[~np.isnan(scores)]
-    detector._keep_calibration(scores, density=len(scores) / n)
+    detector._keep_calibration(scores, len(scores) / n, allowed)
 
 
 def _learns(step: Any) -> bool:

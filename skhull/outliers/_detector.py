@@ -24,6 +24,7 @@ from ._audit.periods import find_periods
 from ._audit.reasons import Blame
 from ._audit.reference import Reference
 from ._audit.report import Assessment, WholeHull, with_position
+from ._audit.tally import allowances
 from ._audit.usual import Usual
 from ._score import calibration
 from ._score.fitted import Fitted, Fitting
@@ -269,9 +270,10 @@ class HullOutlierDetector(BaseHullEstimator):
         self : HullOutlierDetector
             The detector, with new ``calibration_scores_`` and ``offset_``.
         """
-        scores, rate = self._scores(X), self._options.false_alarm_rate
+        batch = self._read(X)
+        scores, rate = self._evidence(batch).scores, self._options.false_alarm_rate
         calibration.check_enough(len(scores), len(scores), rate, are_given=False)
-        self._keep_calibration(scores, density=1.0)
+        self._keep_calibration(scores, 1.0, allowances(self._fitted, batch))
         return self
 
     def predict(self, X: Data) -> Array:
@@ -402,11 +404,12 @@ class HullOutlierDetector(BaseHullEstimator):
         batch = replace(batch, cells=batch.cells.copy())  # Its rows are placed later.
         targets = None if y is None else read_targets(model, y, len(batch))
         periods = None if by is None else find_periods(by, X, self._fitted.schema, batch)
-        found, (scores, density) = self._assess(X, batch), self._calibration
+        found, (scores, density, allowed) = self._assess(X, batch), self._calibration
         return audit(
             found,
             self._reference(),
             Usual(scores[:, None] < self.offset_, density if self.is_ordered_ else None),
+            allowed,
             None if model is None else Model(model, X, targets, found),
             periods,
             partial(self._twin()._with_position, found),
@@ -463,7 +466,7 @@ class HullOutlierDetector(BaseHullEstimator):
         self.time_column_ = None if schema.clock is None else schema.labels[schema.clock]
         self.row_groups_, self.is_ordered_ = self._state["order"][1:]
         self.yardsticks_ = np.array([fitted.yardsticks.usual, fitted.yardsticks.far])
-        self._keep_calibration(scores, density=len(rows) / len(batch))
+        self._keep_calibration(scores, len(rows) / len(batch), {})
 
     def _build(self) -> None:
         problem = local_problem(self.n_neighbors_, self.locality_)
@@ -475,13 +478,15 @@ class HullOutlierDetector(BaseHullEstimator):
         self._whole_hull = cache(lambda: WholeHull(fitted))
         self._reference = cache(lambda: Reference(fitted))
 
-    def _keep_calibration(self, scores: Array, density: float | None) -> None:
+    def _keep_calibration(
+        self, scores: Array, density: float | None, allowed: dict[str, float]
+    ) -> None:
         """Rank queries among these scores, of so dense a sample of ordinary rows, in order."""
         reference = read_only(calibration.reference_scores(scores, self.metric_))
         self.__dict__ = self.__dict__ | {
             "calibration_scores_": reference,
             "offset_": calibration.threshold(reference, self._options.false_alarm_rate),
-            "_calibration": (scores, density),
+            "_calibration": (scores, density, allowed),
         }
 
     def _read(self, X: Data) -> Batch:

@@ -17,7 +17,7 @@ from ._table.reading import find_times
 from ._table.schema import Schema
 
 _INFINITE = 1e120  # It stood for infinity.
-_N_CHECKS = 7
+_N_CHECKS, _RANGE_MARGIN = 7, 0.25
 # By its number of readings, for a calibration on the training rows: the 95th percentile on the
 # common scale, and the greatest share above 1. Both were measured on tables and embeddings.
 _OWN_CALIBRATIONS = {2: (1.15, 0.10), 4: (1.3, 0.14)}
@@ -48,7 +48,7 @@ def refit_from_3(detector: Any) -> None:
     scores = old["calibration_scores_"]
     if options.metric == "euclidean":
         vars(detector).update(
-            calibration_scores_=scores, offset_=old["offset_"], _calibration=(scores, None)
+            calibration_scores_=scores, offset_=old["offset_"], _calibration=(scores, None, {})
         )
         return
     gauged = -scores + np.log(-np.expm1(np.minimum(scores, -1e-300)))  # Undoes a softplus.
@@ -56,7 +56,10 @@ def refit_from_3(detector: Any) -> None:
     if np.mean(gauged > 1) > most or len(scores) not in _own_sizes(detector):
         yardsticks = detector._fitted.yardsticks
         distances = np.maximum(yardsticks.as_distances(gauged * yardsticks.bar / far), 0)
-        detector._keep_calibration(-distances, density=None)
+        detector._keep_calibration(-distances, None, {})
+        # Held-out rows that were a little out of range must not count for more than they did.
+        _, _, margins = detector._state["checks"]
+        margins["spreads"] = _RANGE_MARGIN
 
 
 def _schema(detector: Any) -> Schema:

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._typing import Array
 from .exhibits import Exhibits, by_column, gather_exhibits, notes
 from .model import Model
 from .page import render_page
-from .periods import judge_periods
+from .periods import Periods, judge_periods
 from .reference import Reference
 from .report import Assessment
 from .tally import Tally
@@ -160,19 +159,19 @@ def audit(
     found: Assessment,
     reference: Reference,
     usual_flagged: Usual,
+    allowances: dict[str, float],
     model: Model | None,
-    periods: "tuple[pd.Index, list[Array]] | None",
+    periods: Periods | None,
     with_position: Callable[["pd.DataFrame"], "pd.DataFrame"],
 ) -> HullAudit:
     table = found.table().assign(**model.table() if model else {})
-    parts = [np.arange(len(table)), *(periods[1] if periods else ())]
-    judge = Judge(
-        found, Tally(reference, found.batch, found.flagged, usual_flagged, parts), model
-    )
+    parts = [np.arange(len(table)), *(periods.parts if periods else ())]
+    tally = Tally(reference, found.batch, found.flagged, usual_flagged, parts, allowances)
+    judge = Judge(found, tally, model)
     judgement, changes = judge.of(0)
     by_period = None
     if periods:
-        by_period, findings = judge_periods(judge, periods[0])
+        by_period, findings = judge_periods(judge, periods)
         judgement = decide(judgement.findings + findings, judgement.p_value)
     worst = found.blame.rows[np.argsort(found.evidence.scores[found.blame.rows], kind="stable")]
     return HullAudit(

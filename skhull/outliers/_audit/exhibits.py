@@ -68,6 +68,8 @@ class Exhibits(NamedTuple):
 def gather_exhibits(judge: Judge, judgement: Judgement, table: "pd.DataFrame") -> Exhibits:
     found, reference, words = judge.found, judge.tally.reference, judge.words
     named = [each.column for each in judgement.findings if each.column is not None]
+    blamed = [j for each in judgement.findings for j in each.blamed if reference.bins]
+    named = list(dict.fromkeys(named + blamed))
     n_flagged, n_rows = len(found.blame.rows), len(found.batch)
     return Exhibits(
         _MEANINGS[judgement.verdict],

@@ -127,7 +127,7 @@ def trend_chart(
     return tag(
         "figure",
         tag("h3", title),
-        tag("p", *keys, tag("span", f"The dashed line is at {top}."), kind="key"),
+        tag("p", *keys, tag("span", f"The tallest bar is {top}."), kind="key"),
         tag("div", *columns, kind="trend"),
         tag("p", tag("span", labels[0]), tag("span", labels[-1]), kind="key ends"),
     )

@@ -20,7 +20,8 @@ from .wording import counted
 
 # Dependence is measured on this many rows, within this many predictions and columns.
 _PROBES, _MOST_PREDICTIONS, _MOST_COLUMNS = 256, 2**14, 512
-_REFUSALS = ValueError, TypeError
+_REFUSALS = ValueError, TypeError, AttributeError, LookupError
+_WHAT_IT_GETS = "The model gets the detector's own input: in a Pipeline, the transformed rows."
 
 
 class Errors(NamedTuple):
@@ -46,6 +47,10 @@ def read_targets(model: Any, y: Data, n_rows: int) -> Array:
     targets = read_labels(y, "y") if hasattr(model, "classes_") else check_floats(y, "y")
     if len(targets) != n_rows:
         raise ValueError(f"y has {len(targets)} targets, but X has {n_rows} rows.")
+    if isinstance(classes := getattr(model, "classes_", None), np.ndarray):
+        label, known = targets.ravel()[:1].tolist()[0], classes[:1].tolist()[0]
+        if isinstance(label, str) != isinstance(known, str):
+            raise TypeError(f"y has labels like {label!r}, but the model has {known!r}.")
     return targets
 
 
@@ -71,6 +76,7 @@ class Model:
             self._measure_dependence()
         except _REFUSALS as error:
             if refusal and not len(self.rows):
+                refusal.add_note(_WHAT_IT_GETS)
                 raise refusal from None
             warn(
                 "The model refuses the training rows' values, so its use of each column is not "

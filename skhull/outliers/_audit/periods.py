@@ -1,6 +1,6 @@
 """Cutting a batch into periods, and judging each."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from ..._containers import read_array
 from ..._typing import Array, Data
 from .._table.columns import as_named, columns_of, names_of, selected
 from .._table.schema import Batch, Schema
-from .verdict import LEVEL, Finding, Judge
+from .tally import LEVEL
+from .verdict import Finding, Judge
 from .wording import counted
 
 if TYPE_CHECKING:
@@ -17,10 +18,16 @@ if TYPE_CHECKING:
 _MOST_PERIODS = 2000
 
 
-def find_periods(
-    by: Any, X: Data, schema: Schema, batch: Batch
-) -> tuple["pd.Index", list[Array]]:
-    """Give the periods' sorted labels, and the rows of each. A missing label comes last."""
+class Periods(NamedTuple):
+    """Sorted labels, and the rows of each. *Slices* are cut by a column that is scored."""
+
+    labels: "pd.Index"
+    parts: list[Array]
+    are_slices: bool
+
+
+def find_periods(by: Any, X: Data, schema: Schema, batch: Batch) -> Periods:
+    """Cut a batch by a column, by labels or by its time. A missing label comes last."""
     import pandas as pd
 
     table = as_named(X)
@@ -38,15 +45,19 @@ def find_periods(
     if len(index) > _MOST_PERIODS:
         raise ValueError(f"by makes {len(index):,} periods; the limit is {_MOST_PERIODS:,}.")
     order = np.argsort(codes, kind="stable")
-    return index.rename("period"), np.split(order, np.cumsum(np.bincount(codes))[:-1])
+    parts = np.split(order, np.cumsum(np.bincount(codes))[:-1])
+    name = by if np.isscalar(by) else getattr(by, "name", None)
+    return Periods(
+        index.rename("period"), parts, any(schema.labels[j] == name for j in schema.scored)
+    )
 
 
-def judge_periods(judge: Judge, index: "pd.Index") -> tuple["pd.DataFrame", list[Finding]]:
+def judge_periods(judge: Judge, periods: Periods) -> tuple["pd.DataFrame", list[Finding]]:
     """Tabulate the periods. One that is surely broken is a finding about the whole batch."""
     import pandas as pd
 
-    parts, flagged = judge.tally.parts[1:], judge.tally.flagged
-    judgements = [judge.of(k + 1)[0] for k in range(len(parts))]
+    (index, parts, are_slices), flagged = periods, judge.tally.flagged
+    judgements = [judge.of(k + 1, is_slice=are_slices)[0] for k in range(len(parts))]
     columns: dict[str, list[Any]] = {
         "verdict": [each.verdict for each in judgements],
         "rows": list(map(len, parts)),
@@ -58,14 +69,10 @@ def judge_periods(judge: Judge, index: "pd.Index") -> tuple["pd.DataFrame", list
         (len(parts) * finding.p_value, k, finding)
         for k, each in enumerate(judgements)
         for finding in each.findings
-        if finding.verdict == "alarm"
+        if finding.verdict == "alarm" and len(parts) > 1 and not are_slices
     ]
     findings = []
-    if (
-        len(parts) > 1
-        and alarms
-        and (first := min(alarms, key=lambda each: each[0]))[0] <= LEVEL
-    ):
+    if alarms and (first := min(alarms, key=lambda each: each[0]))[0] <= LEVEL:
         p_value, k, _ = first
         sentence = (
             f"{columns['verdict'].count('alarm')} of {counted(len(parts), 'period')} raised an "

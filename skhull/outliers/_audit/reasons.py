@@ -259,8 +259,8 @@ class Blame:
         words, cells = self.words, as_dense(self.batch.cells[[row]])[0]
         cell, fitting = float(cells[column]), self._fitting[row, column]
         name, value, schema = words.name(column), words.value(column, cell), words.schema
-        if partner is None and not self.are_vectors:
-            partner = self._similar.partner(column)
+        if not self.are_vectors:
+            partner = self._similar.partner(column, partner)
         context = "the rest of the row" if len(schema.scored) > 1 else "the training rows"
         if partner is not None and not np.isnan(cells[partner]):
             link = " " if partner in schema.levels else " of "

@@ -34,7 +34,12 @@ class Reference:
         self.empty = self._usual(self._is_empty)
 
         prints = fingerprints(cells, self.schema.scored)[order]
-        self.known, self._gaps = np.unique(prints), gaps_between_repeats(prints)[self._places]
+        self.known = np.unique(prints)
+        self._gaps = {"repeated": gaps_between_repeats(prints)[self._places]}
+        self.measurements = _measurements(self.schema, cells[self._rows], self.are_dependent)
+        if len(self.measurements):
+            gaps = gaps_between_repeats(fingerprints(cells, self.measurements)[order])
+            self._gaps["frozen"] = gaps[self._places]
         # A batch from all over training may repeat any row; a later one, only other stretches.
         self.leaked, self.leaked_later = (
             self._usual(has_company(prints, groups)[self._places] & ~self._is_empty)
@@ -54,11 +59,11 @@ class Reference:
         self.kinds = np.array([event.kind for event in self.events], str)
         self.columns = np.array([event.column for event in self.events], np.intp)
 
-    def repeated(self, n_rows: int) -> tuple[int, Usual]:
+    def repeated(self, kind: str, n_rows: int) -> tuple[int, Usual]:
         """Cut the rows into pieces like a batch; count those that repeat one in their piece."""
         n = len(self.fitted.order.rows)
         size = max(2, min(n_rows, int(LONGEST_STRETCH * n) if self.are_dependent else n))
-        happened = (self._gaps <= self._places % size) & ~self._is_empty
+        happened = (self._gaps[kind] <= self._places % size) & ~self._is_empty
         return size, self._usual(happened[self._places < n - n % size])
 
     def spans(self, cells: Array) -> bool:
@@ -92,18 +97,28 @@ class Reference:
             Event("unreadable", column, (UNREADABLE,)),
         ]
         events += bins.events()
-        if schema.kinds[column] in ("number", "category"):
+        if schema.kinds[column] != "ignore":
             events.append(Event("stuck", column))
         for event in events:
             applies, is_member = found >= event.first_applicable, np.zeros(len(bins), bool)
             is_member[list(event.bins)] = True
-            marks = (
-                rounded(values) == rounded(before)
-                if event.kind == "stuck"
-                else is_member[found]
-            )
+            marks = is_member[found]
+            if event.kind == "stuck":
+                marks, applies = rounded(values) == rounded(before), applies & ~np.isnan(before)
             self.events.append(event)
             yield marks & applies, int(applies.sum())
+
+
+def _measurements(schema: Schema, sample: Matrix, are_dependent: bool) -> Array:
+    """Give the numbers that cannot be an hour or a day, which run on while a feed is stuck.
+
+    There are none to give if those are all the scored columns, or rows are not in order.
+    """
+    if not are_dependent or sparse.issparse(sample):
+        return np.empty(0, np.intp)
+    values = np.nan_to_num(numbers_of(schema, sample), posinf=-1, neginf=-1)
+    found = schema.numbers[((values % 1 > 0) | (values < 0) | (values > 60)).any(axis=0)]
+    return found if len(found) < len(schema.scored) else found[:0]
 
 
 def are_empty(schema: Schema, cells: Matrix) -> Array:

@@ -62,10 +62,12 @@ class Similar:
         order = np.argsort(np.where(suspects >= 0, nearest, np.inf), kind="stable")
         return np.take_along_axis(suspects, order, axis=1)
 
-    def partner(self, column: int) -> int | None:
-        """Give the other column that says most about this one, if any says enough."""
+    def partner(self, column: int, suspect: int | None) -> int | None:
+        """Give another column that says enough about this one: a suspect, or else the best."""
         is_own = self.sources == column
         shares = self._relatedness[is_own].max(axis=0, initial=0) * ~is_own
+        if shares[self.sources == suspect].max(initial=0) > _RELATED**2:
+            return suspect
         return int(self.sources[shares.argmax()]) if shares.max() > _RELATED**2 else None
 
     def deviations(self, point: Array) -> Array:

@@ -11,15 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._engine import as_dense
+from ..._containers import densified
 from ..._typing import Array
+from .._score.fitted import Fitted
 from .._score.space import ROUNDING
 from .._table.repeats import fingerprints, gaps_between_repeats
 from .._table.schema import Batch
 from .bins import EMPTY, NEW, UNREADABLE, Event
 from .reference import Reference, are_empty
-from .usual import Usual, chance_of_as_many, effect_sizes
+from .usual import Usual, chance_of_as_many, effect_sizes, moved
 
+LEVEL = 0.05
 # Cohen's h for a change that is small but matters.
 MATTERS = 0.2
 # The flagged rows get this share of the level of the tests, and all other events the rest.
@@ -49,7 +51,10 @@ class _Count(NamedTuple):
 
 
 class Tally:
-    """The counts of all events in the ``parts`` of a batch: the whole, then each period."""
+    """The counts of all events in the ``parts`` of a batch: the whole, then each period.
+
+    ``allowances`` has, for some kinds of event, the change that held-out rows showed too.
+    """
 
     def __init__(
         self,
@@ -58,11 +63,15 @@ class Tally:
         flagged: Array,
         usual_flagged: Usual,
         parts: list[Array],
+        allowances: dict[str, float],
     ) -> None:
-        self.reference, self.parts = reference, parts
+        self.reference, self.parts, self._allowances = reference, parts, allowances
         self.flagged, self.usual_flagged = flagged, usual_flagged
-        self._cells = as_dense(batch.cells) if reference.bins else batch.cells
+        self._cells = densified(batch.cells, "X") if reference.bins else batch.cells
         self._prints = fingerprints(self._cells, reference.schema.scored)
+        self._repeatable = {"repeated": self._prints}
+        if len(reference.measurements):
+            self._repeatable["frozen"] = fingerprints(self._cells, reference.measurements)
         self._is_empty = are_empty(reference.schema, self._cells)
         for column in batch.unreadable:
             self._is_empty &= ~batch.is_unreadable(column)
@@ -84,7 +93,7 @@ class Tally:
         reference, rows = self.reference, self.parts[part]
         # Rows from all over training are no stretch, and vary as independent rows do.
         span = 0 if reference.bins and reference.spans(self._cells[rows]) else len(rows)
-        n_tests = len(reference.kinds) + np.isin(reference.kinds, _TWO_SIDED).sum() + 3
+        n_tests = len(reference.kinds) + np.isin(reference.kinds, _TWO_SIDED).sum() + 4
         # Copies are one piece of evidence, but only as far as training had them too.
         redundancy = reference.fitted.redundancy
         own = min(redundancy, 2 * len(rows) / len(np.unique(self._prints[rows])))
@@ -93,21 +102,25 @@ class Tally:
             *self._of_rows(rows, span),
             *self._of_columns(part, span),
         ):
-            share, before = count / size, float(usual.shares[k])
-            counts = np.array([[count, size], [usual.counts[k], usual.sizes[k]]], float)
+            share = count / size
+            before = moved(usual.shares[k], share, self._allowances.get(event.kind, 0))
+            effect = abs(effect_sizes(share, before))
+            if effect < MATTERS and event.kind != "flagged":
+                continue
+            counts = np.array([[count, size], [before * usual.sizes[k], usual.sizes[k]]], float)
             if share < before:
                 counts[:, 0] = counts[:, 1] - counts[:, 0]
             # A repeat takes two rows, and an odd value breaks two pairs of equal ones.
-            counts /= np.c_[[own, redundancy]] * (1 + (event.kind in ("stuck", "repeated")))
+            counts /= np.c_[[own, redundancy]] * (
+                1 + (event.kind in ("stuck", *self._repeatable))
+            )
             level = (
                 _SHARE_OF_FLAGGED
                 if event.kind == "flagged"
                 else (1 - _SHARE_OF_FLAGGED) / n_tests
             )
             p_value = min(1.0, chance_of_as_many(counts, correlation) / level)
-            changes.append(
-                Change(event, share, before, float(abs(effect_sizes(share, before))), p_value)
-            )
+            changes.append(Change(event, share, before, float(effect), p_value))
         return changes
 
     def is_constant(self, part: int, column: int) -> bool:
@@ -146,14 +159,17 @@ class Tally:
 
     def _of_rows(self, rows: Array, span: int) -> Iterator[_Count]:
         reference = self.reference
-        size, repeated = reference.repeated(len(rows))
         mixed = rows if reference.are_dependent else np.random.default_rng(0).permutation(rows)
-        is_repeat = gaps_between_repeats(self._prints[mixed]) <= np.arange(len(rows)) % size
+        repeats = []
+        for kind, prints in self._repeatable.items():
+            size, usual = reference.repeated(kind, len(rows))
+            is_repeat = gaps_between_repeats(prints[mixed]) <= np.arange(len(rows)) % size
+            repeats.append((kind, is_repeat & ~self._is_empty[mixed], usual))
         is_later = span and reference.schema.clock is not None
         for kind, happened, usual in [
             ("flagged", self.flagged[rows], self.usual_flagged),
             ("empty", self._is_empty[rows], reference.empty),
-            ("repeated", is_repeat & ~self._is_empty[mixed], repeated),
+            *repeats,
             (
                 "leaked",
                 self._is_leaked[rows],
@@ -194,3 +210,18 @@ class Tally:
         clearest = {(columns[k], kinds[k]): k for k in candidates[np.argsort(clarity)].tolist()}
         for k in clearest.values():
             yield _Count(reference.events[k], counts[k], sizes[k], usual, k, correlations[k])
+
+
+def allowances(fitted: Fitted, held_out: Batch) -> dict[str, float]:
+    """Give for each kind of event the greatest real change that some ordinary rows show.
+
+    Learnt features treat new rows unlike their own: two texts become equal once a vectoriser
+    has dropped their new words.
+    """
+    reference = Reference(fitted)
+    rows, none = np.arange(len(held_out)), np.zeros(len(held_out), bool)
+    changes = Tally(reference, held_out, none, Usual(none[:, None], None), [rows], {}).changes(
+        0
+    )
+    real = sorted((x for x in changes if x.p_value <= LEVEL), key=lambda x: x.size)
+    return {change.event.kind: change.size for change in real}

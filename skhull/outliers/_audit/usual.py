@@ -59,6 +59,14 @@ def effect_sizes(shares: Array | float, usual: Array | float) -> Array:
     return 2 * (np.arcsin(np.sqrt(shares)) - np.arcsin(np.sqrt(usual)))
 
 
+def moved(share: float, goal: float, effect: float) -> float:
+    """Move a share towards another, by at most an effect of this size."""
+    if not effect:
+        return float(share)
+    step = np.clip(effect_sizes(goal, share), -effect, effect)
+    return float(np.sin(np.arcsin(np.sqrt(share)) + step / 2) ** 2)
+
+
 def chance_of_as_many(counts: Array, correlation: float) -> float:
     """Give the chance of so many events or more, in an ordinary batch.
 

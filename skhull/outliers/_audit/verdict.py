@@ -4,6 +4,7 @@ A finding is a change that matters and is significant. It is a warning, unless i
 batch or the model to be broken. The gravest finding is the verdict.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -12,13 +13,13 @@ import numpy as np
 from ..._typing import Array
 from .model import Model
 from .report import Assessment
-from .tally import MATTERS, Change, Tally
+from .tally import LEVEL, MATTERS, Change, Tally
+from .usual import chance_of_as_many
 from .wording import Wording, counted, number, share
 
 Verdict = Literal["ok", "warning", "alarm"]
 VERDICTS: tuple[Verdict, ...] = ("ok", "warning", "alarm")
 
-LEVEL = 0.05
 # A model ignores a column that moves its outputs by less than this share of their spread.
 IGNORED = 0.02
 # The rise, in Cohen's h, at which an event shows a batch to be broken, in the order of telling.
@@ -26,13 +27,16 @@ IGNORED = 0.02
 _BROKEN = {
     "empty": 0.5,
     "repeated": 0.5,
+    "frozen": 0.5,
     "unreadable": MATTERS,
     "far": MATTERS,
     "unseen": 0.5,
     "stuck": 0.5,
     "missing": 0.5,
 }
-_ORDER = ["errors", *_BROKEN, "flagged", "periods", "leaked", "later", "shift"]
+_ALARMS = ["model", *_BROKEN, "flagged", "periods"]
+# The rows that have one value in a scored column differ from all training rows in these.
+_SAID_OF_WHOLES = ("shift", "stuck", "missing")
 # A bias of this many standard deviations of the target is an alarm, and half of it a warning.
 _BIASED = 0.5
 _MOST_SENTENCES = 6
@@ -40,6 +44,7 @@ _MOST_SENTENCES = 6
 _SENTENCES = {
     "empty": "{share} of the rows are empty, where {usual} is usual.",
     "repeated": "{share} of the rows repeat another row of the batch, where {usual} is usual.",
+    "frozen": "{share} of the rows repeat another's measurements, where {usual} is usual.",
     "flagged": "{share} of the rows are flagged as unlike training, where {usual} is usual.",
     "leaked": "{share} of the rows repeat a training row, where {usual} is usual.",
     "unreadable": "{name} cannot be read as a {form} in {share} of the rows.",
@@ -54,7 +59,10 @@ _SENTENCES = {
 
 
 class Finding(NamedTuple):
-    """``effect`` is what it does to a model's outputs, and ``size`` how large it is."""
+    """``effect`` is what it does to a model's outputs, and ``size`` how large it is.
+
+    One about whole rows has no ``column``, but may name those that are most ``blamed``.
+    """
 
     verdict: Verdict
     kind: str
@@ -63,6 +71,7 @@ class Finding(NamedTuple):
     column: int | None = None
     effect: float = np.inf
     size: float = 0.0
+    blamed: tuple[int, ...] = ()
 
 
 class Judgement(NamedTuple):
@@ -73,10 +82,12 @@ class Judgement(NamedTuple):
 
 def decide(findings: list[Finding], p_value: float = 1.0) -> Judgement:
     """Rank the findings, and let the gravest decide."""
-    ranked = sorted(
-        findings,
-        key=lambda x: (-VERDICTS.index(x.verdict), -x.effect, _ORDER.index(x.kind), -x.size),
-    )
+
+    def rank(x: Finding) -> tuple[float, ...]:
+        place = _ALARMS.index(x.kind) if x.verdict == "alarm" else 0
+        return -VERDICTS.index(x.verdict), -x.effect, place, -x.size
+
+    ranked = sorted(findings, key=rank)
     p_value = min([p_value, *(finding.p_value for finding in ranked)])
     return Judgement(ranked[0].verdict if ranked else "ok", ranked, p_value)
 
@@ -99,11 +110,11 @@ class Judge:
         self.found, self.tally, self.model = found, tally, model
         self.words = Wording(found.fitted.schema, found.batch)
 
-    def of(self, part: int) -> tuple[Judgement, list[Change]]:
+    def of(self, part: int, *, is_slice: bool = False) -> tuple[Judgement, list[Change]]:
         rows, changes = self.tally.parts[part], self.tally.changes(part)
+        changes = [x for x in changes if not (is_slice and x.event.kind in _SAID_OF_WHOLES)]
         findings = [self._finding(each, part) for each in changes if each.p_value <= LEVEL]
-        gravest = {each.column: each for each in reversed(decide(findings).findings)}
-        findings = [x for x in findings if x.column is None or x is gravest[x.column]]
+        findings = list({_subject(x): x for x in reversed(decide(findings).findings)}.values())
         flagged = next((each for each in changes if each.event.kind == "flagged"), None)
         if flagged and flagged.share >= 0.5 and flagged.p_value > LEVEL:
             finding = self._finding(flagged, part)
@@ -113,7 +124,8 @@ class Judge:
             findings.append(finding._replace(verdict="warning", sentence=sentence))
         if self.model:
             findings = self._weighed(findings, rows, self.model)
-            findings += [*self._of_errors(rows, self.model), *self._of_time(rows, self.model)]
+            for find in (self._of_refusals, self._of_errors, self._of_time):
+                findings += find(rows, self.model)
         return decide(findings, min((each.p_value for each in changes), default=1.0)), changes
 
     def _finding(self, change: Change, part: int) -> Finding:
@@ -137,14 +149,22 @@ class Judge:
         is_broken = has_risen and change.size >= _BROKEN.get(kind, np.inf)
         is_alarm = is_broken or (kind == "flagged" and change.share >= 0.5)
         sentence = _SENTENCES[kind].format(**fields)
+        if blamed := self._most_blamed(self.tally.parts[part]) if kind == "flagged" else ():
+            sentence += f" They most often blame {self.words.names(blamed)}."
+        verdict: Verdict = "alarm" if is_alarm else "warning"
         return Finding(
-            "alarm" if is_alarm else "warning",
-            kind,
-            sentence,
-            change.p_value,
-            column,
-            size=change.size,
+            verdict, kind, sentence, change.p_value, column, np.inf, change.size, blamed
         )
+
+    def _blames(self, rows: Array) -> list[list[int]]:
+        """Give the blamed columns of each of the rows that is flagged."""
+        blame = self.found.blame
+        return list(map(blame.columns, np.flatnonzero(np.isin(blame.rows, rows)).tolist()))
+
+    def _most_blamed(self, rows: Array) -> tuple[int, ...]:
+        blames = self._blames(rows)
+        counts = Counter(column for each in blames for column in each)
+        return tuple(j for j, count in counts.most_common(3) if count >= len(blames) / 3)
 
     def _weighed(self, findings: list[Finding], rows: Array, model: Model) -> list[Finding]:
         """Rank findings by what they do to predictions. What does nothing is only a warning."""
@@ -167,11 +187,8 @@ class Judge:
                     harmless.add(finding.column)
                     finding = _as_harmless(finding, "The model ignores this column.")
             weighed.append(finding)
-        blame = self.found.blame
-        blamed = (
-            set(blame.columns(k)) for k in np.flatnonzero(np.isin(blame.rows, rows)).tolist()
-        )
-        n_harmless = sum(bool(each) and each <= harmless for each in blamed) if harmless else 0
+        blames = self._blames(rows) if harmless else []
+        n_harmless = sum(bool(each) and harmless.issuperset(each) for each in blames)
         n_flagged = self.tally.flagged[rows].sum()
         for k, finding in enumerate(weighed):
             if finding.kind == "flagged":
@@ -187,6 +204,14 @@ class Judge:
                 weighed[k] = finding
         return weighed
 
+    def _of_refusals(self, rows: Array, model: Model) -> Iterator[Finding]:
+        if n_refused := int(np.sum(~np.isin(rows, model.rows))):
+            counts = np.array([[n_refused, len(rows)], [0, len(self.found.fitted.order.rows)]])
+            p_value = chance_of_as_many(counts, 0)
+            is_broken = n_refused >= len(rows) / 2 and p_value <= LEVEL
+            sentence = f"The model raises an error for {counted(n_refused, 'row')}."
+            yield Finding("alarm" if is_broken else "warning", "model", sentence, p_value)
+
     def _of_errors(self, rows: Array, model: Model) -> Iterator[Finding]:
         if (errors := model.errors(rows)) is None:
             return
@@ -197,23 +222,24 @@ class Judge:
                 f"{number(errors.bias, 2)} standard deviations of the target."
             )
             yield Finding(
-                "alarm" if errors.bias >= _BIASED else "warning", "errors", sentence, p_value
+                "alarm" if errors.bias >= _BIASED else "warning", "model", sentence, p_value
             )
         if (p_value := 10 * errors.ratio_p_value) <= LEVEL:
-            ratio = number(errors.ratio, 2)
+            ratio = f"{errors.ratio:,.2f}"
             sentence = f"The model is no better than a constant: it errs {ratio} times as much."
-            yield Finding("alarm", "errors", sentence, p_value)
+            yield Finding("alarm", "model", sentence, p_value)
 
     def _of_time(self, rows: Array, model: Model) -> Iterator[Finding]:
-        """A model that uses a time column extrapolates on all later rows."""
+        """A model that uses a time column extrapolates on all later or earlier rows."""
         checks = self.found.fitted.norms.checks
         for column in self.words.schema.limits:
             assert checks
-            is_later = self.found.batch.cells[rows, column] > checks.census.high[column]
-            if model.dependence[column] >= IGNORED and is_later.mean() >= 0.5:
+            cells, census = self.found.batch.cells[rows, column], checks.census
+            beyond = np.mean((cells < census.low[column]) | (cells > census.high[column]))
+            if model.dependence[column] >= IGNORED and beyond >= 0.5:
                 sentence = (
                     f"The model is extrapolating in time: it uses {self.words.name(column)}, "
-                    f"which is beyond its training values in {share(is_later.mean())} of the "
+                    f"which is beyond its training values in {share(beyond)} of the "
                     "rows."
                 )
                 # The chance that a random row is the last of all.
@@ -221,6 +247,13 @@ class Judge:
                 yield Finding(
                     "warning", "later", sentence, p_value, None, model.dependence[column]
                 )
+
+
+def _subject(finding: Finding) -> int | str:
+    """Only the gravest finding about a column, or about repeats, is told."""
+    if finding.column is not None:
+        return finding.column
+    return "repeated" if finding.kind == "frozen" else finding.kind
 
 
 def _as_harmless(finding: Finding, because: str) -> Finding:

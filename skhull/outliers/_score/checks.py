@@ -19,7 +19,7 @@ from .space import NORMAL_DEVIATION, ROUNDING, Space, lengths, numbers_of
 
 # A strength of 1 is an event that this share of the training rows show, a value this many
 # spreads beyond the range, or a row whose log length is this far from the usual.
-MARGINS = {"share": 0.05, "spreads": 0.03, "log_length": 0.5}
+MARGINS = {"share": 0.05, "spreads": 0.03, "log_length": 0.7}
 # In fewer columns, or among signed numbers, a row of zeros is a row like any other.
 FEWEST_EMPTY_COLUMNS = 8
 _STRONGEST = 1e15

@@ -13,10 +13,10 @@ from .._table.repeats import MOST_COPIES
 from .scorer import Scorer
 from .yardsticks import DISTANCE, MISFIT, Evidence, Yardsticks, strongest
 
-# A group of outliers is found if it has less than this share of the rows.
-_LARGEST_GROUP = 0.1
+# Isolation is the mean distance to this share of the rows: far more than a group of outliers.
+_NEAREST_SHARE = 0.2
 _COMPARED_ROWS = 1024
-_GROSS = 2.0
+_GROSS = 5.0
 
 
 def with_isolation(
@@ -32,15 +32,15 @@ def with_isolation(
 
 
 def _isolations(scorer: Scorer, sample: Array) -> Array:
-    """Give how far each point must reach for a tenth of the rows, on the common scale."""
+    """Give the isolation of each point, on the common scale."""
     among = scorer.points[np.sort(thinned(sample, _COMPARED_ROWS))]
-    k = max(1, int(_LARGEST_GROUP * among.shape[0]))
+    k = max(1, int(_NEAREST_SHARE * among.shape[0]))
     parts = pairwise_distances_chunked(
         scorer.points,
         among,
-        reduce_func=lambda x, _: np.partition(x, k)[:, k],
+        reduce_func=lambda x, _: np.partition(x, k)[:, : k + 1].mean(axis=1, dtype=np.float64),
         working_memory=32,
     )
-    reaches = np.concatenate(list(parts)).astype(np.float64).round(4)
+    reaches = np.concatenate(list(parts)).round(4)
     usual, far = np.quantile(reaches, [0.5, 0.95])
     return (reaches - usual) / max(far - usual, 1e-3)

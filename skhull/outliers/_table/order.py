@@ -47,6 +47,8 @@ def find_order(
         rows, are_dependent = shuffled(schema, cells, random_state), groups is not None
     if groups is not None:
         return Order(rows[np.argsort(groups[rows], kind="stable")], groups, True)
+    if are_dependent and schema.clock is None:
+        return Order(rows, _stretches_of_each_part(schema, cells), True)
     groups = np.empty(n, np.intp)
     groups[rows] = np.arange(n) * (min(N_STRETCHES, n) if are_dependent else n) // n
     return Order(rows, groups, are_dependent)
@@ -81,6 +83,20 @@ def shuffled(schema: Schema, cells: Matrix, random_state: np.random.RandomState)
             np.lexsort((tied, fingerprints(cells[tied], schema.scored), keys[tied]))
         ]
     return rows[random_state.permutation(n)]
+
+
+def _stretches_of_each_part(schema: Schema, cells: Matrix) -> Array:
+    """Cut rows into stretches. In a panel, stored town by town, cut each town's rows.
+
+    If whole towns were left out, an unseen one would look usual.
+    """
+    n, starts = cells.shape[0], np.zeros(1, np.intp)
+    for column, levels in schema.levels.items():
+        changes = np.flatnonzero(np.diff(cells[:, column], prepend=np.nan))
+        if len(starts) < len(changes) <= min(len(levels), n / N_STRETCHES):
+            starts = changes
+    lengths = np.diff(starts, append=n)
+    return (np.arange(n) - starts.repeat(lengths)) * N_STRETCHES // lengths.repeat(lengths)
 
 
 def _finite(cells: Matrix) -> Matrix:

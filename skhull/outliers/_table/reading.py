@@ -131,33 +131,48 @@ def find_times(schema: Schema, cells: Matrix, declared: dict[int, Kind]) -> None
         values = cells[rows, column].astype(np.float64)
         return values[np.isfinite(values)]
 
-    def is_time(values: Array) -> bool:
-        return bool(len(values) and (time.epoch_unit(values) or time.is_counter(values)))
+    def is_time(j: int) -> bool:
+        # Most columns show in their first rows that they are none.
+        first, name = known(j, slice(1000)), schema.labels[j]
+        if not (time.may_count(first) or time.is_year(name, first)) or not len(x := known(j)):
+            return False
+        return bool(time.epoch_unit(x) or time.is_counter(x) or time.is_year(name, x))
 
-    # Most columns show in their first rows that they neither run one way nor are whole.
-    counters = [j for j in free if time.may_count(known(j, slice(1000))) and is_time(known(j))]
-    # Something must be left to score.
-    if len(counters) < np.isin(kinds, ["number", "category"]).sum():
-        kinds[counters] = "time"
+    def leave_something(times: list[int]) -> list[int]:
+        return times if len(times) < np.isin(kinds, ["number", "category"]).sum() else []
+
+    kinds[leave_something(list(filter(is_time, free)))] = "time"
     times = {j: known(j) for j in np.flatnonzero(kinds == "time").tolist()}
     for j, values in times.items():
         unit = 1.0 if schema.form(j) == "date" else len(values) and time.epoch_unit(values)
         schema.seconds |= {j: unit} if unit else {}
-        schema.limits[j] = time.limits(values, unit or None)
+        schema.limits[j] = time.limits(schema.labels[j], values, unit or None)
 
     def merit(j: int) -> tuple[Any, ...]:
-        return j in schema.seconds, *time.orderliness(times[j]), str(schema.labels[j])
+        name, values = schema.labels[j], times[j]
+        return (
+            j in schema.seconds,
+            time.is_year(name, values),
+            *time.orderliness(values),
+            str(name),
+        )
 
     # A column that is mostly missing, such as the date of a cancellation, orders nothing.
     whole = [j for j, values in times.items() if 2 * len(values) > cells.shape[0]]
-    schema.clock = clock = max(whole, key=merit, default=None)
-    if clock not in schema.seconds:
-        return
-    for j in free:
+    schema.clock = clock = max((j for j in whole if np.ptp(times[j])), key=merit, default=None)
+
+    def is_part(j: int) -> bool:
+        if kinds[j] != "number" or (known(j, slice(1000)) % 1).any():
+            return False
+        if clock not in schema.seconds:
+            return time.is_calendar_part(schema.labels[j], known(j), None)
         is_known = np.isfinite(cells[:, j]) & np.isfinite(cells[:, clock])
-        values, moments = cells[is_known, j], cells[is_known, clock]
-        if kinds[j] == "number" and time.is_calendar_part(schema.labels[j], values, moments):
-            kinds[j], schema.limits[j] = "time", time.limits(known(j), None, wraps=True)
+        return time.is_calendar_part(
+            schema.labels[j], cells[is_known, j], cells[is_known, clock]
+        )
+
+    for j in leave_something(list(filter(is_part, free))):
+        kinds[j], schema.limits[j] = "time", time.limits_of_part(schema.labels[j], known(j))
 
 
 def _learn_columns(schema: Schema, columns: list[Column], declared: dict[int, Kind]) -> None:

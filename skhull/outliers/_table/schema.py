@@ -16,6 +16,9 @@ from ..._typing import Array
 from .columns import Column
 from .values import Form, are_alike, level_key, measured, measured_array, spelling
 
+# Programs write these for a missing value, and some readers leave them as text.
+_MISSING_MARKS = ("NA", "<NA>", "NaN", "nan", "NaT", "null", "NULL")
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -126,7 +129,7 @@ class Schema:
         (values, codes), (exact, by_key) = column.factorised(), self._lookups[j]
         cells = np.full(len(values), np.nan)
         for k, value in enumerate(values):
-            if value is None:
+            if value is None or (value in _MISSING_MARKS and value not in exact):
                 continue
             code = exact[value] if value in exact else by_key.get(level_key(value))
             if code is None:
@@ -142,7 +145,7 @@ class Schema:
         values, codes = column.factorised()
         cells, unreadable = np.full(len(values), np.nan), np.full(len(values), None)
         for k, value in enumerate(values):
-            if value is None or value in self.null_words.get(j, ()):
+            if value is None or value in (*_MISSING_MARKS, *self.null_words.get(j, ())):
                 continue
             if (found := measured(value)) and are_alike(found[0], form):
                 cells[k] = found[1]

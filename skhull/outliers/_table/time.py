@@ -6,11 +6,14 @@ from ..._typing import Array
 from .kinds import FEW_VALUES, words
 
 _YEAR = 365.25 * 86_400
-# The years 2000 to 2039, in seconds since 1970.
-_EPOCHS = 30 * _YEAR, 70 * _YEAR
-# A date is absurd this long before or after training. A counter is, this many of its training
-# spans before or after; a part of the calendar wraps around, and gets the first on both sides.
-_ABSURD_YEARS, _ABSURD_SPANS = 10, (20, 1000)
+# The years 1990 to 2039, in seconds since 1970.
+_EPOCHS = 20 * _YEAR, 70 * _YEAR
+# A date is absurd this long before or after training, or training's own span if that is more.
+_ABSURD_YEARS = 10
+# A counter is, this many spans before or after; one that is far from 0, beyond this factor too.
+_ABSURD_SPANS, _ABSURD_FACTOR = (20, 1000), 20
+_YEARS = 1500, 2300
+_CYCLES = {"quarter": 4, "month": 12, "mnth": 12, "week": 53}
 
 
 def epoch_unit(values: Array) -> float | None:
@@ -45,27 +48,47 @@ def is_counter(values: Array) -> bool:
     return is_whole and n_distinct == n and n**2 >= 20 * (high - low)
 
 
-def is_calendar_part(name: object, values: Array, clock: Array) -> bool:
-    """Tell whether a few whole numbers only rise with the dates, as a year does."""
-    if (values % 1).any() or len(distinct := np.unique(values)) > 53:
+def is_year(name: object, values: Array) -> bool:
+    """Tell whether a column is named as years, and they mostly rise, as in a panel."""
+    if _last_word(name) not in ("year", "yr", "date") or not len(values):
         return False
-    if len(distinct) < 2:
-        return words(name)[-1:] in (["year"], ["yr"])
+    return _YEARS[0] < values.min() and values.max() < _YEARS[1] and _runs_one_way(values, 0.2)
+
+
+def is_calendar_part(name: object, values: Array, clock: Array | None) -> bool:
+    """Tell whether a few whole numbers only rise with the clock, as the months of one year do.
+
+    Without a clock they must rise with the rows, and be named as such a part.
+    """
+    if (values % 1).any() or not 1 < len(np.unique(values)) <= 53:
+        return False
+    if clock is None:
+        return _last_word(name) in _CYCLES and bool((np.diff(values) >= 0).all())
     return bool((np.diff(values[np.lexsort((values, clock))]) >= 0).all())
 
 
-def limits(values: Array, unit: float | None, *, wraps: bool = False) -> tuple[float, float]:
-    """Give the bounds beyond which a time is absurd. ``unit`` is in seconds, if known."""
+def limits(name: object, values: Array, unit: float | None) -> tuple[float, float]:
+    """Give the bounds beyond which a date or a counter is absurd. ``unit`` is in seconds."""
     if not len(values):
         return -np.inf, np.inf
     low, high = float(values.min()), float(values.max())
-    if unit:
-        return low - _ABSURD_YEARS * _YEAR / unit, high + _ABSURD_YEARS * _YEAR / unit
-    before, after = _ABSURD_SPANS[0], _ABSURD_SPANS[not wraps]
-    if not wraps and values[0] > values[-1] and np.all(np.diff(values) <= 0):
-        before = after  # It may count down, or the newest rows may come first.
-    span = high - low or 1.0
+    if unit := unit or (_YEAR if is_year(name, values) else None):
+        reach = max(_ABSURD_YEARS * _YEAR / unit, high - low)
+        return low - reach, high + reach
+    (before, after), span = _ABSURD_SPANS, high - low or 1.0
+    if values[0] > values[-1]:  # It may count down, or the newest rows may come first.
+        return low - after * span, high + after * span
+    if low > span:  # It may be a measurement, such as a population.
+        return low / _ABSURD_FACTOR, min(high * _ABSURD_FACTOR, high + after * span)
     return low - before * span, high + after * span
+
+
+def limits_of_part(name: object, values: Array) -> tuple[float, float]:
+    """As `limits`, for a part of the calendar, which wraps around."""
+    low, high = float(values.min()), float(values.max())
+    if high <= (cycle := _CYCLES.get(_last_word(name), -np.inf)):
+        return min(low, 1), cycle
+    return low - _ABSURD_SPANS[0] * (high - low), high + _ABSURD_SPANS[0] * (high - low)
 
 
 def orderliness(values: Array) -> tuple[float, int]:
@@ -75,7 +98,13 @@ def orderliness(values: Array) -> tuple[float, int]:
     return round(float(share), 1), len(np.unique(values))
 
 
-def _runs_one_way(values: Array) -> bool:
-    """Allow for a few rows that arrived late."""
+def _last_word(name: object) -> str:
+    return "".join(words(name)[-1:])
+
+
+def _runs_one_way(values: Array, exceptions: float = 0.05) -> bool:
+    """Allow for a share of steps back, as when rows arrived late."""
     steps = np.diff(values)
-    return bool(min(np.sum(steps > 0), np.sum(steps < 0)) <= np.count_nonzero(steps) / 20)
+    return bool(
+        min(np.sum(steps > 0), np.sum(steps < 0)) <= exceptions * np.count_nonzero(steps)
+    )
