@@ -89,6 +89,13 @@ def test_ambiguous_text_is_refused_by_name(rng, write):
     assert fit(X, column_kinds={"saved": "category"}).column_kinds_[1] == "category"
 
 
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_a_file_that_was_read_with_the_wrong_separator(separator):
+    saved = beside_noise(y=1).to_csv(sep=separator, decimal=",", index=False)
+    with pytest.raises(ValueError, match=r"single column, named 'x.+y'.*as the separator"):
+        fit(pd.read_csv(io.StringIO(saved)))
+
+
 def test_the_value_at_fault_is_the_one_quoted(rng):
     X = beside_noise(saved=[*rng.normal(size=N - 1).astype(str), "see notes"])
     with pytest.raises(ValueError, match="'see notes' is not a plain number"):

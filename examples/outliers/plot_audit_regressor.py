@@ -3,8 +3,8 @@ Auditing a regressor under shift
 ================================
 
 A model of house prices meets a market with larger houses. Without seeing a price,
-:class:`~skhull.HullOutlierDetector` flags the houses on which the model errs several
-times as much, and blames their area. Before the shift, the score says little about error.
+:class:`~skhull.HullOutlierDetector` warns of the shift, flags the houses on which the model errs
+several times as much, and blames their area. Before the shift, the score says little about error.
 """
 
 import matplotlib.pyplot as plt
@@ -53,7 +53,7 @@ for name, (houses, prices) in markets.items():
 # %%
 # Each flagged house has a reason.
 
-print(*audit.rows.nsmallest(3, "p_value")["reason"], sep="\n")
+print(*audit.flagged_rows["reason"][:3], sep="\n")
 
 # %%
 # A notebook shows the audit as a page, and ``audit.to_html("audit.html")`` writes it.
