@@ -1,12 +1,8 @@
 import numpy as np
 import pytest
-import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import highs_weights, nnls_distances
-from packaging.version import parse as parse_version
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, load_iris, make_circles, make_moons
-from sklearn.metrics import log_loss
 
 from skhull import HullDistanceClassifier, Pipeline, WaveletTransformer
 from skhull._engine import Resources, Screen
@@ -131,15 +127,6 @@ def test_labels_and_one_row_classes(labels, rng):
     X = np.vstack([rng.random((500, 2)), [[5, 5], [-5, 5]]])
     model = HullDistanceClassifier().fit(X, labels[:1] * 500 + labels[1:])
     assert model.predict([[0.5, 0], [5, 4], [-5, 6]]).tolist() == labels
-
-
-@pytest.mark.skipif(
-    parse_version(sklearn.__version__) < parse_version("1.8"), reason="needs scikit-learn 1.8"
-)
-def test_calibrated_probabilities(digits):
-    X, y, Q, truth = digits
-    model = CalibratedClassifierCV(HullDistanceClassifier(), method="temperature", cv=3)
-    assert log_loss(truth, model.fit(X, y).predict_proba(Q)) < 0.15
 
 
 def test_the_papers_accuracy_on_mnist(data_file):

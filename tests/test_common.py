@@ -32,10 +32,14 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
+    failures = {}
     if getattr(estimator, "leave_one_out", False):
         checks = ["check_transformer_general", "check_transformer_data_not_an_array"]
-        return dict.fromkeys(checks, "fit_transform leaves each row out")
-    return {}
+        failures |= dict.fromkeys(checks, "fit_transform leaves each row out")
+    if isinstance(estimator, HullDistanceClassifier) and estimator.locality:
+        reason = "decisions compare distances, and probabilities their squares"
+        failures["check_decision_proba_consistency"] = reason
+    return failures
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

@@ -208,6 +208,7 @@ def test_shards_need_a_running_client(cluster, data):
         (HullOutlierDetector(), "decision_function"),
         (HullDistanceClassifier(), "predict"),
         (HullDistanceClassifier(), "decision_function"),
+        (HullDistanceClassifier(), "predict_proba"),
         (HullDistanceClassifier(n_neighbors=9), "transform"),
     ],
 )

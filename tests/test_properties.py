@@ -108,6 +108,9 @@ def test_classifier(case, options):
     model = skhull.HullDistanceClassifier(**options)
     found = assert_one_answer(model, methods, case, lengths=["transform"])
     assert_array_equal(found["predict"], found["argmax"])
+    probabilities = model.fit(case.X, case.labels).predict_proba(case.Q)
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert_array_equal(model.classes_[probabilities.argmax(axis=1)], model.predict(case.Q))
 
 
 @pytest.mark.filterwarnings("ignore:Too few to calibrate on")

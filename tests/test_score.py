@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracles import nnls_distances
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from scipy.stats import special_ortho_group
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -22,9 +22,9 @@ def score(X, Q):
 
 def test_it_is_the_lead_over_mixed_queries(rng):
     a, b, c, d = (rng.permutation(Q) for _ in range(4))
-    real, mixed = nnls_distances(X, Q), nnls_distances(X, Q.mean(axis=0) + (a + b - c - d) / 2)
-    assert_allclose(ConvexHullProjector().fit(X).score_samples(Q), -real)
-    expected = (mixed - real).mean() / np.sqrt(np.mean(pdist(X) ** 2))
+    mixed = Q.mean(axis=0) + (a + b - c - d) / 2
+    m, n = (np.median(cdist(each, X).min(axis=1)) for each in (mixed, Q))
+    expected = (m - n) * np.median(nnls_distances(X, Q)) / np.mean(pdist(X) ** 2)
     assert_allclose(score(X, Q), expected, rtol=0.15)
 
 
@@ -38,7 +38,12 @@ def test_no_rotation_shift_unit_or_dtype_changes_it():
 @pytest.mark.parametrize("rank", [1, 5, 20])
 def test_correlated_noise_scores_about_zero(rank, rng):
     noise = rng.normal(size=(2, 300, rank)) @ rng.normal(size=(rank, 20))
-    assert abs(score(*noise)) < 0.02 < score(X, Q) / 3
+    assert abs(score(*noise)) < 0.01 < score(X, Q) / 3
+
+
+def test_a_small_space_and_one_far_query_do_not_win():
+    assert score(X[:, 20:23], Q[:, 20:23]) == 0
+    assert_allclose(score(X, np.vstack([Q, 30 * Q[:1]])), score(X, Q), rtol=0.3)
 
 
 def test_too_few_queries_are_refused():

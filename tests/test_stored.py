@@ -106,6 +106,14 @@ def test_format_1_keeps_what_fit_transform_did():
     assert {model.leave_one_out for model in classifiers} == {False}
 
 
+@pytest.mark.parametrize("version", [1, 3])
+def test_stored_classifiers_gain_probabilities(version):
+    cases = pickle.loads((STORED / f"version_{version}" / "classifiers.pickle").read_bytes())
+    for model, _, queries, _ in cases[::3]:
+        refitted = clone(model).fit(model.rows_, model.classes_[model.row_classes_])
+        assert_allclose(model.predict_proba(queries), refitted.predict_proba(queries))
+
+
 def test_format_1_is_not_rescaled():
     models = stored_models("interpolators.pickle") + stored_models("unfitted.pickle")
     simplicial = [model for model in models if type(model).__name__.startswith("Simplicial")]

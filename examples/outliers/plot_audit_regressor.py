@@ -3,8 +3,9 @@ Auditing a regressor under shift
 ================================
 
 A model of house prices meets a market with larger houses. Without seeing a price,
-:class:`~skhull.HullOutlierDetector` warns of the shift, flags the houses on which the model errs
-several times as much, and blames their area. Before the shift, the score says little about error.
+:class:`~skhull.HullOutlierDetector` warns of the shift, flags the houses on which the model
+errs several times as much, and blames their area. Before the shift, the score says little about
+error.
 """
 
 import matplotlib.pyplot as plt

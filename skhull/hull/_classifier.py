@@ -14,9 +14,16 @@ from .._engine import Groups, Problem, solve
 from .._options import check_flag
 from .._resources import UPPER_BOUNDS
 from .._typing import Array, Data
-from .._validation import check_labels, check_rows, groups_to_leave_out, refuse_groups
+from .._validation import (
+    check_groups,
+    check_labels,
+    check_rows,
+    groups_to_leave_out,
+    refuse_groups,
+)
 from ._base import BaseHullEstimator
 from ._dask import blockwise
+from ._probabilities import N_LEFT_OUT, fit_width, margins, probabilities
 from ._results import HullProjection
 from ._scores import ClassHulls, ClassScores, local_problem
 
@@ -72,6 +79,9 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
     row_classes_ : ndarray of shape (n_samples,)
         The position in ``classes_`` of each training row's label.
 
+    row_groups_ : ndarray of shape (n_samples,) or None
+        The number of each training row's group, if `fit` was given ``groups``.
+
     rows_ : ndarray or scipy.sparse.csr_array of shape (n_samples, n_features)
         A flattened copy of the training rows. uint8, float16 and float32 keep their dtype.
 
@@ -89,7 +99,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
 
     See Also
     --------
-    sklearn.calibration.CalibratedClassifierCV : Turn its decisions into probabilities.
+    SupportDisplay : Show the training rows behind a prediction.
 
     References
     ----------
@@ -107,7 +117,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
     array(['low'], dtype='<U4')
     """
 
-    _caches = ("_hull", "_packing", "_class_hulls")
+    _caches = ("_hull", "_packing", "_class_hulls", "_widths")
 
     def __init__(
         self,
@@ -141,7 +151,8 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
             Class labels.
 
         groups : array-like of shape (n_samples,), default=None
-            Ignored. It is here so that pipelines can route it to `fit_transform`.
+            Rows with the same label are left out together when `predict_proba` fits its
+            temperature, so that it holds for samples from new groups.
 
         Returns
         -------
@@ -152,6 +163,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         self._fit_rows(X)
         check_consistent_length(self.rows_, y)
         self.classes_, self.row_classes_ = np.unique(y, return_inverse=True)
+        self.row_groups_ = None if groups is None else check_groups(groups, len(y))
         self._build()
         return self
 
@@ -174,6 +186,26 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         return self.classes_[
             np.concatenate([each.decisions().argmax(axis=1) for each in blocks])
         ]
+
+    def predict_proba(self, X: Data) -> Array:
+        """Give a softmax of minus the squared distances, over a temperature.
+
+        The first call fits that temperature on up to 1,000 training rows, left out in turn.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or (n_queries, ...)
+            The queries.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+            In the order of ``classes_``. The largest is that of the class that `predict` gives.
+        """
+        check_is_fitted(self)
+        if not self._widths:
+            self._widths.append(self._fit_width())
+        return self._probabilities(X, self._widths[0])
 
     @blockwise
     def decision_function(self, X: Data) -> Array:
@@ -237,7 +269,7 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
             As from `transform`. A class that is left out whole counts as being as far
             from that row as the farthest class that remains.
         """
-        rows = self.fit(X, y).rows_
+        rows = self.fit(X, y, groups).rows_
         if not self.leave_one_out:
             refuse_groups(groups)
             return self._distances(rows)
@@ -300,9 +332,27 @@ class HullDistanceClassifier(ClassifierMixin, TransformerMixin, BaseHullEstimato
         self.leave_one_out = False
         super()._migrate_from_1()
 
+    def _migrate_from_3(self) -> None:
+        if self.__sklearn_is_fitted__():
+            self.row_groups_ = None
+
     def _build(self) -> None:
         super()._build()
         self._class_hulls = ClassHulls(self._hull, self.row_classes_)
+        self._widths: list[float] = []  # One, once probabilities have been asked for.
+
+    def _fit_width(self) -> float:
+        table = self._hull.table
+        # Chosen by their hashes, they do not depend on the order of the rows.
+        rows = np.sort(table.distinct[np.argsort(table.hashes[table.distinct])[:N_LEFT_OUT]])
+        groups = table.representatives if self.row_groups_ is None else self.row_groups_
+        scores = self._scores(self.rows_[rows], Groups(groups, groups[rows]))
+        return fit_width(np.concatenate(list(map(margins, scores))), self.row_classes_[rows])
+
+    @blockwise
+    def _probabilities(self, X: Data, width: float) -> Array:
+        blocks = self._scores(check_rows(self, X, reset=False))
+        return np.concatenate([probabilities(margins(each), width) for each in blocks])
 
     def _distances(self, queries: Array, groups: Groups | None = None) -> Array:
         return np.concatenate([each.distances for each in self._scores(queries, groups)])

@@ -299,12 +299,13 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
         return 0.0 - self._solve(check_rows(self, X, reset=False), ()).distances
 
     def score(self, X: Data, y: Data = None) -> float:
-        """Measure how much nearer the hull the queries are than mixtures of them.
+        """Measure, without labels, how well this space suits a hull.
 
-        A mixed query is ``mean + (a + b - c - d) / 2``, for four queries in seeded orders.
-        That keeps their mean and covariance, and destroys the rest of their structure. So
-        no rotation changes the score, and features that are merely correlated get about 0.
-        The mean distance alone would favour whichever space has the fewest dimensions.
+        It asks how much nearer to training rows the queries are than mixtures of them. A mixed
+        query is ``mean + (a + b - c - d) / 2``, for four queries in seeded orders. That keeps
+        their mean and covariance, and destroys the rest of their structure. So no rotation
+        changes the score, and features that are merely correlated get about 0. The lead is
+        weighted by the distance to the hull, which is near 0 in a space that keeps little.
 
         Parameters
         ----------
@@ -317,8 +318,9 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
         Returns
         -------
         float
-            The mean distance of the mixed queries, less that of the queries, over the
-            root-mean-square distance between training rows. Higher is better.
+            ``(m - n) q / r²``; higher is better. m and n are the median distances of mixed and
+            of real queries to their nearest rows, q that of the real ones to the hull, and r
+            the root-mean-square distance between rows. It is 0 if most queries are inside.
         """
         queries = check_rows(self, X, reset=False)
         if (m := queries.shape[0]) < _FEWEST_SCORED_QUERIES:
@@ -328,9 +330,10 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
             )
         if not np.ptp(self._hull.table.box, axis=0).any():
             raise ValueError("The score needs at least two training rows that differ.")
-        real = self._solve(queries, ()).distances.mean()
-        mixed = np.concatenate([self._solve(Q, ()).distances for Q in _mixed(queries)]).mean()
-        return float((mixed - real) / self._rms_pair_distance())
+        to_hull, unit = np.median(self._solve(queries, ()).distances), self._rms_pair_distance()
+        real = np.median(self._to_nearest_rows(queries))
+        mixed = np.median(np.concatenate(list(map(self._to_nearest_rows, _mixed(queries)))))
+        return float((mixed - real) / unit * (to_hull / unit))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns that `transform` gives.
@@ -413,6 +416,10 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
         consequence = "Their weights and bounds are still valid."
         self._warn_unless(solution.converged, consequence, resources)
         return solution
+
+    def _to_nearest_rows(self, queries: Array) -> Array:
+        packed, problem = self._packing.pack(queries), Problem(n_neighbors=1)
+        return solve(self._hull, packed, problem, self._quiet_resources()).distances
 
     def _features(
         self, solution: Solution, queries: Array, groups: Groups | None = None

@@ -117,11 +117,16 @@ class ClassScores:
             self.resources.progress(int(np.sum(~may_win)))
             self._measure(label, queries[may_win], thresholds[may_win])
 
+    @property
+    def tied(self) -> Array:
+        """Which classes tie with another for the nearest."""
+        is_nearest = self.distances <= self._with_ties(self.nearest)[:, None]
+        is_nearest &= np.isfinite(self.distances)
+        return is_nearest & (is_nearest.sum(axis=1, keepdims=True) > 1)
+
     def decisions(self) -> Array:
         """Give minus the distances, with a bonus that ranks tied classes by their locality."""
-        tied = self.distances <= self._with_ties(self.nearest)[:, None]
-        tied &= tied.sum(axis=1, keepdims=True) > 1
-        queries, labels = np.nonzero(tied)
+        queries, labels = np.nonzero(self.tied)
         radii = np.empty(len(queries))
         for label in np.unique(labels).tolist():
             which = queries[labels == label]

@@ -62,7 +62,9 @@ def classifiers():
         ({"n_neighbors": 5, "locality": 0.1}, labels),
     ]:
         model = skhull.HullDistanceClassifier(**options).fit(X, y)
-        yield from answers(model, "predict", "decision_function", "transform")
+        yield from answers(model, "predict", "predict_proba", "decision_function", "transform")
+    model = skhull.HullDistanceClassifier().fit(X, labels, np.arange(60) // 4)
+    yield from answers(model, "predict_proba")
 
 
 def detectors():

@@ -230,8 +230,8 @@ def _open_table(table: Table, *, whole: bool, is_strict: bool) -> Samples | list
 def _record_columns(estimator: BaseEstimator, names: list[Any]) -> None:
     if len(names) == 1 and (mark := re.search(r"[;\t|]", str(names[0]))):
         raise ValueError(
-            f"X has a single column, named {names[0]!r}. If it came from a file, read that with "
-            f"{mark[0]!r} as the separator; otherwise rename the column."
+            f"X has a single column, named {names[0]!r}. If it came from a file, read that "
+            f"with {mark[0]!r} as the separator; otherwise rename the column."
         )
     estimator.n_features_in_, estimator.sample_shape_ = len(names), (len(names),)
     vars(estimator).pop("feature_names_in_", None)
