@@ -222,7 +222,7 @@ def test_bad_periods_are_named(detector, by, message):
         detector.audit(FRESH, by=by)
 
 
-@pytest.mark.parametrize("by", ["town", FRESH["town"]], ids=["name", "column"])
+@pytest.mark.parametrize("by", ["town", list(FRESH["town"])], ids=["name", "labels"])
 def test_slices_by_a_scored_column_are_not_stuck_in_it(detector, by):
     audit = detector.audit(FRESH, by=by)
     assert {audit.verdict, *audit.periods["verdict"]} == {"ok"}
@@ -264,3 +264,17 @@ def test_a_shift_that_held_out_rows_showed_is_usual(rng):
     assert_verdict(
         detector.audit(batch + np.array([1, 0, 0])), "warning", "column 0 has shifted"
     )
+
+
+def test_held_out_rows_excuse_only_the_columns_that_they_changed(rng):
+    X, held_out, batch = rng.normal(size=(3, 1000, 2)) + np.array(
+        [[[0, 0]], [[1, 0]], [[0, 0.6]]]
+    )
+    audit = HullOutlierDetector().fit(X).calibrate(held_out).audit(batch)
+    assert_verdict(audit, "warning", "column 1 has shifted")
+
+
+def test_many_equally_likely_levels_are_ok(rng):
+    table = pd.DataFrame({"x": rng.normal(size=4000), "shop": rng.integers(100, size=4000)})
+    detector = HullOutlierDetector(column_kinds={"shop": "category"}).fit(table[:1000])
+    assert_verdict(detector.audit(table[1000:]), "ok")

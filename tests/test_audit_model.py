@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -78,7 +79,7 @@ def test_a_classifier_that_refuses_unseen_levels(detector):
     assert audit.rows["prediction_shift"].max() <= 1
     assert audit.errors["rows"].sum() == 39
     assert audit.verdict != "ok"
-    assert "The model raises an error for 1 row." in audit.findings
+    assert "The model fails on the batch, so 1 row got no prediction." in audit.findings
 
 
 @pytest.mark.parametrize(
@@ -175,3 +176,54 @@ def test_a_model_that_wants_other_input_is_told_what_it_gets():
     )
     with pytest.raises(AttributeError, match="in a Pipeline, the transformed rows"):
         pipe.audit(FRESH["deed"], model=model)
+
+
+class Formula:
+    def __init__(self, formula):
+        self.predict = formula
+
+
+def test_a_column_that_is_rarely_set_is_not_taken_as_ignored(rng):
+    X = pd.DataFrame({"x": rng.normal(size=3000), "blocked": np.arange(3000) % 1000 == 500})
+    batch, model = (
+        X[:200].assign(blocked=np.arange(200) < 140),
+        Formula(lambda X: X["x"] + 20 * X["blocked"]),
+    )
+    audit = HullOutlierDetector().fit(X).audit(batch, model=model)
+    assert audit.verdict == "alarm"
+    assert "ignores" not in repr(audit)
+
+
+@pytest.mark.filterwarnings("ignore:The model refuses")
+@pytest.mark.parametrize(
+    ("model", "cell"),
+    [
+        (Formula(lambda X: 3 * X["area"] + 20 * X["age"]), np.nan),
+        (linear("area", "age"), np.inf),
+    ],
+    ids=["passes NaN on", "refuses infinity"],
+)
+def test_rows_without_a_prediction_spoil_no_others(detector, model, cell):
+    batch = FRESH.assign(age=FRESH["age"].mask(np.arange(200) < 5, cell))
+    audit = detector.audit(batch, 10 * price(FRESH), model=model)
+    assert audit.findings[0].startswith("The model is biased")
+    assert "The model fails on the batch, so 5 rows got no prediction." in audit.findings
+    assert "ignores" not in repr(audit)
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_good_models_of_other_sorts_are_ok():
+    X, Q = (each[["area", "age"]] for each in (TRAIN, FRESH))
+    labels, detector = (
+        [(each > [1300, 43]).to_numpy(int) for each in (X, Q)],
+        HullOutlierDetector().fit(X),
+    )
+    several = OneVsRestClassifier(DecisionTreeClassifier()).fit(X, labels[0])
+    assert detector.audit(Q, labels[1], model=several).verdict == "ok"
+    unnamed = LinearRegression().fit(X.to_numpy(), price(TRAIN))
+    assert detector.audit(Q[["age", "area"]], price(FRESH), model=unnamed).verdict == "ok"
+    rule = Formula(lambda X: np.where(X["age"] > 43, "old", "young"))
+    assert detector.audit(Q, model=rule).columns["dependence"].to_dict() == {
+        "area": 0,
+        "age": 1,
+    }

@@ -119,3 +119,16 @@ def test_the_page_names_no_training_vector(rng):
     )
     assert "secret" in audit.flagged_rows["reason"].iloc[0]
     assert "secret" not in audit.to_html()
+
+
+@pytest.mark.parametrize(
+    "deeds",
+    [
+        TRAIN["deed"].mask(np.arange(500) % 8 == 0),
+        TRAIN["deed"].to_numpy()[np.arange(500) % 400],
+    ],
+    ids=["gaps", "repeats"],
+)
+def test_identifiers_that_are_not_all_distinct_stay_out(deeds):
+    train, batch = (x[["age", "deed"]] for x in (TRAIN.assign(deed=deeds), FAULTY))
+    assert "D-0-" not in HullOutlierDetector().fit(train).audit(batch).to_html()

@@ -65,11 +65,15 @@ def test_no_unit_order_copy_or_container_changes_it(rng):
 
 
 def test_groups_are_left_out_together(rng):
-    (X, Q), (y, z) = (np.split(each, [60]) for each in blobs(660, spread=12))
+    (X, Q), (y, _) = (np.split(each, [60]) for each in blobs(160, spread=12))
     groups = np.arange(60).repeat(4)
-    X, y = X[groups] + 0.1 * rng.normal(size=(240, 30)), y[groups]
-    told, untold = (HullDistanceClassifier().fit(X, y, each) for each in (groups, None))
-    assert calibration_error(told, Q, z) < calibration_error(untold, Q, z) - 0.04
+    copies = X[groups] + 0.01 * rng.normal(size=(240, 30))
+    expected = probabilities(X, y, Q)
+    assert_allclose(probabilities(copies, y[groups], Q, groups), expected, atol=0.03)
+    assert (
+        probabilities(copies, y[groups], Q).max(axis=1).mean()
+        > expected.max(axis=1).mean() + 0.1
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 from houses import FRESH, ORDINARY, TRAIN, flagged, reasons
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from skhull import HullOutlierDetector
 
@@ -47,7 +48,8 @@ def test_a_sweep_is_checked_and_named_or_else_scored():
     X = beside_noise(step=np.arange(N))
     audit = fit(X).audit(X[:1].assign(step=10**6))
     assert (
-        audit.flagged_rows["reason"].item() == "step is 1,000,000; training ran from 0 to 299"
+        audit.flagged_rows["reason"].item()
+        == "step is 1,000,000, far beyond its training values"
     )
     assert audit.findings[-1].endswith("checked only for missing and absurd values: step.")
     assert flagged(fit(X, column_kinds={"step": "number"}), X.assign(step=400)) == 1
@@ -74,6 +76,13 @@ def test_something_must_be_scored():
         lambda x: f"{x:,.2f}".translate(str.maketrans(",.", ".,")),
         "{:.2f} €".format,
         "{:.1f} kmpl".format,
+        "{:.0f} sq ft".format,
+        "{:.1f} m2".format,
+        "AUD {:.2f}".format,
+        lambda x: f"{x // 600:.0f}h {x % 60:.0f}m",
+        lambda x: f"{pd.Timestamp('2024-01-01') + pd.Timedelta(hours=x):%d/%b/%Y:%H:%M:%S}",
+        lambda x: f"{pd.Timestamp('2024-01-01') + pd.Timedelta(hours=x):%Y%m%dT%H%M%S}",
+        lambda x: f"{pd.Timestamp('2024-01-01') + pd.Timedelta(hours=x):%Y-%b-%d}",
         "{:.0f}%".format,
         lambda x: f"{pd.Timestamp('2015-12-31') + pd.Timedelta(days=int(x) % 900):%d-%m-%Y}",
         lambda x: f"{pd.Timestamp('2015-12-31') + pd.Timedelta(days=int(x) % 900):%b %d, %Y}",
@@ -146,7 +155,9 @@ def test_a_batch_in_any_form_is_the_typed_frame(detector, form):
 
 
 def test_one_record(detector):
-    assert detector.p_values(FRESH.iloc[0].to_dict()) == detector.p_values(FRESH[:1])
+    assert detector.p_values(FRESH.iloc[0].to_dict() | {"tags": [1, 2]}) == detector.p_values(
+        FRESH[:1]
+    )
 
 
 def test_integer_labels_are_names(rng):
@@ -233,3 +244,14 @@ def test_a_reason_gives_times_in_their_own_zone():
     assert reason.startswith(
         "at is 1970-01-01 09:00:00 JST; training ran from 2020-01-01 09:00"
     )
+    X["at"] = [each.isoformat() for each in X["at"]]
+    [reason] = reasons(fit(X), X[:1].assign(at="1970-01-01T00:00Z"))
+    assert reason.startswith(
+        "at is 1970-01-01 09:00:00 UTC+09:00; training ran from 2020-01-01 09"
+    )
+
+
+def test_sparse_queries_of_a_table(rng):
+    X, Q = rng.normal(size=(2, N, 4)) * (rng.random((2, N, 4)) < 0.5)
+    for form in (np.asarray, sparse.csr_array):
+        assert reasons(fit(form(X)), sparse.csr_array(Q)) == reasons(fit(X), Q)

@@ -149,3 +149,32 @@ def test_a_stuck_feed_is_found_while_its_hour_runs_on():
     audit = HullOutlierDetector().fit(X[:1400]).audit(batch)
     assert audit.verdict == "alarm"
     assert audit.findings[0].startswith("69% of the rows repeat another's measurements")
+
+
+def test_a_table_sorted_by_tenure_has_no_clock(data_file):
+    table = pd.read_csv(data_file("churn.csv")).sort_values("Tenure Months")
+    detector = HullOutlierDetector().fit(table[::3])
+    assert detector.time_column_ is None
+    assert detector.audit(table[1::20].assign(**{"Tenure Months": 0})).verdict == "alarm"
+
+
+def test_a_sentinel_among_the_dates_hides_no_absurd_one():
+    X = noise(when=HOURS.astype(str))
+    X.loc[7, "when"] = "9999-12-31 00:00:00"
+    detector, later = HullOutlierDetector().fit(X[:1400]), X[1400:]
+    assert (
+        "The batch lies after the training period, by when." in detector.audit(later).findings
+    )
+    assert flagged(detector, later.assign(when="1970-01-01")) == 1
+
+
+def test_the_newest_rows_may_come_first():
+    X = noise(month=HOURS.month)
+    assert flagged(HullOutlierDetector().fit(X[:600][::-1]), X[600:]) < 0.1
+
+
+@pytest.mark.parametrize("clock", ["dates as text", "dates as digits", "seconds"])
+def test_periods_of_dates_in_any_form(clock):
+    X = noise(when=CLOCKS[clock])
+    periods = HullOutlierDetector().fit(X[:1000]).audit(X[1000:], by="M").periods
+    assert periods["rows"].to_dict() == HOURS[1000:].to_period("M").value_counts().to_dict()

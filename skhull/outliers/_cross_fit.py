@@ -17,7 +17,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from .._typing import Array, Data
 from .._warn import warn
 from ..features import TorchEmbedder
-from ._audit.tally import allowances
+from ._audit.tally import Allowances, allowances
 from ._detector import HullOutlierDetector
 
 _N_FOLDS = 5
@@ -38,7 +38,7 @@ def calibrate_behind(pipe: Pipeline, X: Data, y: Data, params: dict[str, Any]) -
     size, n = len(detector.calibration_scores_), len(groups)
     folds = np.unique(groups, return_inverse=True)[1] % _N_FOLDS
     scores = np.full(len(rows), np.nan)
-    allowed: dict[str, float] = {}
+    allowed: Allowances = {}
     for fold in np.unique(folds).tolist():
         kept, places = np.flatnonzero(folds != fold), np.flatnonzero(folds[rows] == fold)
         twin = clone(rest).set_params(memory=None, verbose=False)
@@ -62,7 +62,8 @@ def calibrate_behind(pipe: Pipeline, X: Data, y: Data, params: dict[str, Any]) -
         fitted.yardsticks = replace(detector._fitted.yardsticks, misfit_units=units)
         scores[places] = twin[-1]._evidence(held_out).scores
         if fold == 0 and not detector.is_ordered_:  # A stretch would show its season too.
-            allowed = allowances(fitted, held_out)
+            # The twin's columns are not the detector's, so each change is allowed in any.
+            allowed = {(kind, None): x for (kind, _), x in allowances(fitted, held_out).items()}
         # One fold of independent rows is as good as another, but each stretch has its season.
         if np.isfinite(scores).sum() >= min(size, 2000) and not detector.is_ordered_:
             break

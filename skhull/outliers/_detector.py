@@ -5,10 +5,12 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic_fit, read_only
+from .._containers import densified
 from .._options import check_choice, check_flag, check_real
 from .._resources import UNDECIDED, UPPER_BOUNDS
 from .._typing import Array, Data
@@ -24,7 +26,7 @@ from ._audit.periods import find_periods
 from ._audit.reasons import Blame
 from ._audit.reference import Reference
 from ._audit.report import Assessment, WholeHull, with_position
-from ._audit.tally import allowances
+from ._audit.tally import Allowances, allowances
 from ._audit.usual import Usual
 from ._score import calibration
 from ._score.fitted import Fitted, Fitting
@@ -403,7 +405,7 @@ class HullOutlierDetector(BaseHullEstimator):
         batch = self._read(X)
         batch = replace(batch, cells=batch.cells.copy())  # Its rows are placed later.
         targets = None if y is None else read_targets(model, y, len(batch))
-        periods = None if by is None else find_periods(by, X, self._fitted.schema, batch)
+        periods = None if by is None else find_periods(by, X, self._fitted, batch)
         found, (scores, density, allowed) = self._assess(X, batch), self._calibration
         return audit(
             found,
@@ -479,7 +481,7 @@ class HullOutlierDetector(BaseHullEstimator):
         self._reference = cache(lambda: Reference(fitted))
 
     def _keep_calibration(
-        self, scores: Array, density: float | None, allowed: dict[str, float]
+        self, scores: Array, density: float | None, allowed: Allowances
     ) -> None:
         """Rank queries among these scores, of so dense a sample of ordinary rows, in order."""
         reference = read_only(calibration.reference_scores(scores, self.metric_))
@@ -492,6 +494,8 @@ class HullOutlierDetector(BaseHullEstimator):
     def _read(self, X: Data) -> Batch:
         check_is_fitted(self)
         batch = read_batch(self, X, self._fitted.schema, is_strict=self.metric_ == "euclidean")
+        if not sparse.issparse(self._fitted.scorer.cells):
+            batch = replace(batch, cells=densified(batch.cells, "X"))
         return replace(batch, precision=np.maximum(batch.precision, self._precision))
 
     def _evidence(self, batch: Batch | None) -> Evidence:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array
-from ._table.reading import find_times
+from ._table.clock import find_times
 from ._table.schema import Schema
 
 _INFINITE = 1e120  # It stood for infinity.

@@ -15,7 +15,7 @@ from .page import render_page
 from .periods import Periods, judge_periods
 from .reference import Reference
 from .report import Assessment
-from .tally import Tally
+from .tally import Allowances, Tally
 from .usual import Usual
 from .verdict import Judge, decide, sentences
 
@@ -159,7 +159,7 @@ def audit(
     found: Assessment,
     reference: Reference,
     usual_flagged: Usual,
-    allowances: dict[str, float],
+    allowances: Allowances,
     model: Model | None,
     periods: Periods | None,
     with_position: Callable[["pd.DataFrame"], "pd.DataFrame"],
@@ -199,5 +199,6 @@ def _errors(rows: "pd.DataFrame") -> "pd.DataFrame":
 def _records(table: "pd.DataFrame | None", key: str) -> list[dict[str, Any]] | None:
     if table is None:
         return None
+    table = table.replace([np.inf, -np.inf], np.nan)
     records = table.astype(object).where(table.notna(), None).to_dict("records")
     return [{key: str(label)} | each for label, each in zip(table.index, records, strict=True)]

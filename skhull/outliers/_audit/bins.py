@@ -13,7 +13,7 @@ from .wording import Wording
 # The first bins of every column. Those of its values follow.
 EMPTY, MISSING, UNREADABLE, NEW, FIRST = range(5)
 _DECILES = np.arange(1, 10) / 10
-_MOST_LEVELS, _FEWEST_OF_A_LEVEL = 32, 10
+_MOST_LEVELS, FEWEST_OF_A_LEVEL = 32, 10
 
 
 class Event(NamedTuple):
@@ -87,7 +87,7 @@ class LevelBins:
         self.column, n_levels = column, len(schema.levels[column])
         counts = np.bincount(values[values < n_levels].astype(np.intp), minlength=n_levels)
         common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        self.common = common[counts[common] >= _FEWEST_OF_A_LEVEL]
+        self.common = common[counts[common] >= FEWEST_OF_A_LEVEL]
         self._bins = np.r_[np.full(n_levels, len(self) - 1), NEW]
         self._bins[self.common] = FIRST + np.arange(len(self.common))
 
@@ -99,13 +99,11 @@ class LevelBins:
         return np.where(np.isnan(values), MISSING, bins)
 
     def events(self) -> Iterator[Event]:
+        """The others have none: their share is too low, by the way that they were chosen."""
         yield Event("unseen", self.column, (NEW,))
         yield from (Event("shift", self.column, (k,)) for k in range(FIRST, len(self) - 1))
-        yield Event("shift", self.column, (NEW, len(self) - 1))
 
     def predicate(self, event: Event, words: Wording) -> str:
-        if event.bins[0] == NEW:
-            return "has a rare level"
         return f"is {words.value(self.column, self.common[event.bins[0] - FIRST])}"
 
     def labels(self, words: Wording) -> list[str]:

@@ -115,6 +115,8 @@ def _like_series(old: nw.Series[Any], values: list[Any]) -> nw.Series[Any]:
     ):
         values = [x if x is None else float(x) for x in values]
         dtype = dtype if dtype.is_float() else nw.Float64()
+    elif isinstance(dtype, nw.Enum) and not set(values) <= {None, *dtype.categories}:
+        dtype = nw.Categorical()
     elif dtype == nw.String and str in types:
         values = [x if x is None else str(x) for x in values]
     elif dtype in (nw.String, nw.Unknown) or (str in types and dtype.is_numeric()):

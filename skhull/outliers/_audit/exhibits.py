@@ -7,11 +7,11 @@ import numpy as np
 from ..._engine import as_dense
 from ..._typing import Array
 from .._score.space import ROUNDING
-from .bins import FIRST, MISSING, LevelBins
-from .reference import MOST_COLUMNS
+from .bins import FEWEST_OF_A_LEVEL, FIRST, MISSING, LevelBins
+from .reference import MOST_COLUMNS, ends
 from .tally import Change
 from .verdict import Judge, Judgement
-from .wording import Wording, counted, listed, share
+from .wording import Wording, counted, share
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,33 +88,26 @@ def gather_exhibits(judge: Judge, judgement: Judgement, table: "pd.DataFrame") -
 
 def notes(judge: Judge) -> list[str]:
     """Say what the verdict does not weigh."""
-    words, schema, checks = judge.words, judge.words.schema, judge.found.fitted.norms.checks
-    found = []
-    if (clock := schema.clock) is not None and checks:
-        is_later = judge.found.batch.cells[:, clock] > checks.census.high[clock]
-        if is_later.mean() >= 0.5:
-            subject = (
-                "The batch"
-                if is_later.mean() > 0.9
-                else f"{share(is_later.mean())} of the batch"
-            )
+    words, schema, found = judge.words, judge.words.schema, []
+    if (clock := schema.clock) is not None:
+        _, last = judge.tally.reference.ends[clock]
+        if (later := np.mean(judge.found.batch.cells[:, clock] > last)) >= 0.5:
+            subject = "The batch" if later > 0.9 else f"{share(later)} of the batch"
             found.append(f"{subject} lies after the training period, by {words.name(clock)}.")
+    identifiers, unread = (
+        [j for j, form in schema.forms.items() if form == each]
+        for each in ("identifier", "unread")
+    )
     for columns, remark in [
         (
-            schema.kinds == "time",
+            sorted(schema.limits),
             "Taken as time, and checked only for missing and absurd values",
         ),
-        (
-            [x == "identifier" for x in schema.forms.values()],
-            "Taken as identifiers, and checked only for missing values",
-        ),
-        ([x == "unread" for x in schema.forms.values()], "Ignored"),
+        (identifiers, "Taken as identifiers, and checked only for missing values"),
+        (unread, "Ignored"),
     ]:
-        among = (
-            range(len(schema.kinds)) if isinstance(columns, np.ndarray) else list(schema.forms)
-        )
-        if names := [words.name(among[k]) for k in np.flatnonzero(columns)]:
-            found.append(f"{remark}: {listed(names, len(names))}.")
+        if columns:
+            found.append(f"{remark}: {words.names(columns, len(columns))}.")
     if not judge.tally.reference.bins:
         found.append(f"With over {MOST_COLUMNS:,} columns, rows are only compared as wholes.")
     return found
@@ -174,13 +167,12 @@ def by_column(judge: Judge, changes: list[Change]) -> "pd.DataFrame":
 def _extent(words: Wording, cells: Any) -> Extent:
     clock, dates = words.schema.clock, None
     if clock is not None and clock in words.schema.seconds:
-        moments, (low, high) = cells[:, clock], words.schema.limits[clock]
-        if len(moments := moments[(moments >= low) & (moments <= high)]):
-            dates = [words.value(clock, each) for each in (moments.min(), moments.max())]
+        first, last = ends(cells[:, clock], words.schema.limits[clock])
+        dates = [words.value(clock, first), words.value(clock, last)] if first <= last else None
     return Extent(cells.shape[0], dates)
 
 
-def _summary(words: Wording, column: int, cells: Array, ends: tuple[float, float]) -> str:
+def _summary(words: Wording, column: int, cells: Array, box: tuple[float, float]) -> str:
     """Describe a column by its median and its range, or by its commonest level."""
     schema, known = words.schema, cells[~np.isnan(cells)]
     if not len(known):
@@ -189,9 +181,11 @@ def _summary(words: Wording, column: int, cells: Array, ends: tuple[float, float
         return "not scored"
     if column in schema.levels or schema.form(column) == "boolean":
         values, counts = np.unique(known, return_counts=True)
+        if column in schema.levels and counts.max() < FEWEST_OF_A_LEVEL:  # It may name someone.
+            return counted(len(values), "level")
         commonest = words.value(column, values[counts.argmax()])
         return f"{commonest} in {share(counts.max() / len(cells))}"
-    low, high = (words.value(column, end) for end in ends)
+    low, high = (words.value(column, end) for end in box)
     middle = words.value(column, np.partition(known, len(known) // 2)[len(known) // 2])
     return f"always {low}" if low == high else f"{middle} ({low} to {high})"
 
@@ -212,6 +206,15 @@ def _chart(judge: Judge, column: int) -> Chart:
     return Chart(judge.words.name(column), [labels[k] for k in shown], *shares[:, shown])
 
 
+def _public(judge: Judge, column: int, cell: float) -> str:
+    """Write a training row's value. A rare level may be a name or a customer's number."""
+    bins = judge.tally.reference.bins
+    is_level = column in judge.words.schema.levels and not np.isnan(cell)
+    if is_level and not (bins and cell in getattr(bins[column], "common", ())):
+        return "a rare level"
+    return judge.words.value(column, cell)
+
+
 def _worst_cases(judge: Judge, table: "pd.DataFrame") -> list[Case]:
     """Take the lowest scores, but first the worst row of each set of blamed columns."""
     blame, schema = judge.found.blame, judge.words.schema
@@ -227,8 +230,9 @@ def _worst_cases(judge: Judge, table: "pd.DataFrame") -> list[Case]:
         shown = [] if blame.are_vectors else shown[:_MOST_CASE_COLUMNS]
         if shown:
             theirs = judge.found.fitted.scorer.cells[similar[:_MOST_SIMILAR]]
-            rows = np.vstack([as_dense(blame.batch.cells[[row]]), as_dense(theirs)])
-            values = [[judge.words.value(j, cells[j]) for j in shown] for cells in rows]
+            own = as_dense(blame.batch.cells[[row]])[0]
+            values = [[judge.words.value(j, own[j]) for j in shown]]
+            values += [[_public(judge, j, x[j]) for j in shown] for x in as_dense(theirs)]
         predictions = None
         if "prediction" in table and not np.isnan(table["prediction_shift"].iloc[position]):
             predictions = (

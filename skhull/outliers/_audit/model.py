@@ -1,6 +1,7 @@
 """What a model makes of a batch: the columns that it depends on, and its errors."""
 
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,16 @@ from ..._engine import as_dense
 from ..._typing import Array, Data
 from ..._validation import check_floats, read_labels
 from ..._warn import warn
-from .._score.checks import novelties
+from .._score.checks import Check, novelties
 from .._table.order import thinned
+from .._table.schema import Schema
 from .editing import edited, indexable, places, recombined
 from .report import Assessment
 from .wording import counted
 
 # Dependence is measured on this many rows, within this many predictions and columns.
 _PROBES, _MOST_PREDICTIONS, _MOST_COLUMNS = 256, 2**14, 512
+_INFINITE = 1e9  # A range check so strong is of a value that a model may overflow on.
 _REFUSALS = ValueError, TypeError, AttributeError, LookupError
 _WHAT_IT_GETS = "The model gets the detector's own input: in a Pipeline, the transformed rows."
 
@@ -63,15 +66,21 @@ class Model:
 
     def __init__(self, model: Any, X: Data, targets: Array | None, found: Assessment) -> None:
         self.model, self.found, self.targets = model, found, targets
-        self.is_classifier = hasattr(model, "classes_")
-        is_single = self.is_classifier and np.ndim(model.classes_[0]) == 0
-        self.has_odds = is_single and hasattr(model, "predict_proba")
-        self.X, self.schema = _as_fitted(indexable(X), model), found.fitted.schema
+        self.schema = found.fitted.schema
+        self.X = _as_fitted(indexable(X), model, self.schema)
         self._rng = np.random.default_rng(0)
         self._draws = self._rng.choice(found.fitted.order.rows, _PROBES)
         self.dependence = np.full(len(self.schema.kinds), np.nan)
         self._usual: Array | None = None
         self.rows, self.predictions, refusal = self._predict_where_possible()
+        if self.predictions.dtype.kind == "f":
+            is_finite = np.isfinite(self.predictions).all(
+                axis=tuple(range(1, self.predictions.ndim))
+            )
+            self.rows, self.predictions = self.rows[is_finite], self.predictions[is_finite]
+        self.is_classifier = hasattr(model, "classes_") or self.predictions.dtype.kind in "OUb"
+        is_single = hasattr(model, "classes_") and self.predictions.ndim == 1
+        self.has_odds = is_single and hasattr(model, "predict_proba")
         try:
             self._measure_dependence()
         except _REFUSALS as error:
@@ -101,7 +110,10 @@ class Model:
     def effect(self, rows: Array, column: int) -> float:
         """Give how far the outputs for some rows move if a column gets training values."""
         taken = thinned(np.flatnonzero(np.isin(self.rows, rows)), _PROBES)
-        if self._usual is None or not len(taken) or np.isnan(self.dependence[column]):
+        faults = self.found.evidence.faults
+        at_fault = np.intersect1d(rows, faults["row"][faults["column"] == column])
+        is_known = self._usual is not None and not np.isnan(self.dependence[column])
+        if not (is_known and len(taken) and np.isin(at_fault, self.rows).all()):
             return np.inf
         values = as_dense(self.found.fitted.scorer.cells[self._draws[: len(taken)]])[:, column]
         X = self._edited(self.rows[taken], {column: dict(enumerate(values))})
@@ -157,7 +169,12 @@ class Model:
         ratio = float(np.sqrt(losses.mean() / baseline.mean())) if baseline.any() else np.inf
         compared = ratio, float(stats.t.sf(score, len(taken) - 1))
         return Errors(
-            *compared, *((0.0, 1.0) if has_labels else _bias(outputs, targets, usual))
+            *compared,
+            *(
+                (0.0, 1.0)
+                if has_labels
+                else _bias(outputs, targets, usual, is_level=self.has_odds)
+            ),
         )
 
     def _predict_where_possible(self) -> tuple[Array, Array, Exception | None]:
@@ -168,8 +185,12 @@ class Model:
         except _REFUSALS as error:
             refusal = error
         new = novelties(faults)
-        for suspects in (new[np.isin(new["column"], self.schema.scored)], new):
-            kept = np.setdiff1d(rows, suspects["row"])
+        suspects = [
+            new["row"][np.isin(new["column"], self.schema.scored)],
+            faults["row"][(faults["check"] == Check.RANGE) & (faults["strength"] > _INFINITE)],
+            np.r_[new["row"], self.found.blame.rows],
+        ]
+        for kept in list(accumulate(suspects, np.setdiff1d, initial=rows))[1:]:
             with suppress(*_REFUSALS):
                 return kept, self._predict(_safe_indexing(self.X, kept)), refusal
         return rows[:0], np.empty(0), refusal
@@ -228,11 +249,16 @@ class Model:
         )
 
 
-def _bias(outputs: Array, targets: Array, usual: Array) -> tuple[float, float]:
-    """Give the part of the errors that a line in the outputs explains, and its p-value."""
+def _bias(
+    outputs: Array, targets: Array, usual: Array, *, is_level: bool
+) -> tuple[float, float]:
+    """Give the part of the errors that a line in the outputs explains, and its p-value.
+
+    For probabilities the line ``is_level``, since many a good classifier is overconfident.
+    """
     errors, centred = targets - outputs, outputs - outputs.mean(axis=0)
     slopes = np.sum(centred * errors, axis=0) / np.maximum(np.sum(centred**2, axis=0), 1e-300)
-    systematic = errors.mean(axis=0) + slopes * centred
+    systematic = errors.mean(axis=0) + slopes * centred * (not is_level)
     explained, rest = np.mean(systematic**2), np.mean((errors - systematic) ** 2)
     n = max(_independent((errors - systematic)[:, 0]) - 2, 1)
     p_value = (
@@ -254,11 +280,20 @@ def _commonest(labels: Array) -> Any:
     return values[counts.argmax()]
 
 
-def _as_fitted(X: Data, model: Any) -> Data:
-    """Give a scikit-learn model the columns that it was fitted on, in their order."""
+def _as_fitted(X: Data, model: Any, schema: Schema) -> Data:
+    """Give a scikit-learn model the columns that it was fitted on, in their order.
+
+    If it knows only their number, and the detector has as many, they are taken to be those.
+    """
     table, names = as_table(X), list(getattr(model, "feature_names_in_", ()))
+    if not names and getattr(model, "n_features_in_", None) == len(schema.kinds):
+        names = schema.names or []
     has_them = table is not None and names and set(names) <= set(table.columns)
-    return table.select(names).to_native() if table is not None and has_them else X
+    return (
+        table[:, list(map(table.columns.index, names))].to_native()
+        if table is not None and has_them
+        else X
+    )
 
 
 def _first_line(error: Exception) -> str:

@@ -3,14 +3,18 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..._containers import read_array
+from ..._engine import Matrix
 from ..._typing import Array, Data
+from .._score.fitted import Fitted
+from .._table import time
 from .._table.columns import as_named, columns_of, names_of, selected
 from .._table.schema import Batch, Schema
 from .tally import LEVEL
 from .verdict import Finding, Judge
-from .wording import counted
+from .wording import counted, zone_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,14 +23,14 @@ _MOST_PERIODS = 2000
 
 
 class Periods(NamedTuple):
-    """Sorted labels, and the rows of each. *Slices* are cut by a column that is scored."""
+    """Sorted labels, and the rows of each. *Slices* differ from training by their making."""
 
     labels: "pd.Index"
     parts: list[Array]
     are_slices: bool
 
 
-def find_periods(by: Any, X: Data, schema: Schema, batch: Batch) -> Periods:
+def find_periods(by: Any, X: Data, fitted: Fitted, batch: Batch) -> Periods:
     """Cut a batch by a column, by labels or by its time. A missing label comes last."""
     import pandas as pd
 
@@ -38,7 +42,7 @@ def find_periods(by: Any, X: Data, schema: Schema, batch: Batch) -> Periods:
     elif table is not None and by in names_of(table):
         labels = columns_of(selected(table, [by]))[0].values
     else:
-        labels = _periods_of_time(by, X, schema, batch)
+        labels = _periods_of_time(by, X, fitted.schema, batch)
     codes, index = pd.factorize(
         pd.Index(labels, tupleize_cols=False), sort=True, use_na_sentinel=False
     )
@@ -46,10 +50,23 @@ def find_periods(by: Any, X: Data, schema: Schema, batch: Batch) -> Periods:
         raise ValueError(f"by makes {len(index):,} periods; the limit is {_MOST_PERIODS:,}.")
     order = np.argsort(codes, kind="stable")
     parts = np.split(order, np.cumsum(np.bincount(codes))[:-1])
-    name = by if np.isscalar(by) else getattr(by, "name", None)
-    return Periods(
-        index.rename("period"), parts, any(schema.labels[j] == name for j in schema.scored)
-    )
+    return Periods(index.rename("period"), parts, _are_slices(parts, fitted, batch.cells))
+
+
+def _are_slices(parts: list[Array], fitted: Fitted, cells: Matrix) -> bool:
+    """They are if each has its own value in a scored column, unless they are stretches of time.
+
+    Those are slices only if training has no stretches to compare them with.
+    """
+    if sparse.issparse(cells) or len(parts) == 1:
+        return False
+    lows, highs = (np.array([f.reduce(cells[x]) for x in parts]) for f in (np.fmin, np.fmax))
+    if (clock := fitted.schema.clock) is not None:
+        order = np.argsort(lows[:, clock])
+        if not np.any(highs[order[:-1], clock] > lows[order[1:], clock]):
+            return not fitted.order.are_dependent
+    is_cut = ~np.any(lows < highs, axis=0) & (np.fmin.reduce(lows) < np.fmax.reduce(highs))
+    return bool(is_cut[fitted.schema.scored].any())
 
 
 def judge_periods(judge: Judge, periods: Periods) -> tuple["pd.DataFrame", list[Finding]]:
@@ -91,7 +108,11 @@ def _periods_of_time(frequency: Any, X: Data, schema: Schema, batch: Batch) -> "
         moments = pd.to_datetime(
             np.where(np.abs(seconds) < 9e9, seconds, np.nan), unit="s", utc=True
         )
-        moments = moments.tz_convert(schema.zones.get(clock, "UTC"))
+        moments = moments.tz_convert(zone_of(schema, clock))
+    elif clock is not None and time.are_digits_of_dates(batch.cells[:, clock]):
+        moments = pd.to_datetime(
+            batch.cells[:, clock].astype(int).astype(str), format="%Y%m%d", errors="coerce"
+        )
     elif isinstance(index, pd.DatetimeIndex):
         moments = index
     else:

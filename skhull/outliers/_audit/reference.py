@@ -46,6 +46,8 @@ class Reference:
             for groups in (np.arange(n), np.arange(n) * N_STRETCHES // n)
         )
 
+        # The first and last value of each time column, apart from sentinels.
+        self.ends = {j: ends(cells[:, j], x) for j, x in self.schema.limits.items()}
         self.bins: list[Bins] = []
         self.histograms: list[Array] = []
         self.events: list[Event] = []
@@ -107,6 +109,11 @@ class Reference:
                 marks, applies = rounded(values) == rounded(before), applies & ~np.isnan(before)
             self.events.append(event)
             yield marks & applies, int(applies.sum())
+
+
+def ends(times: Array, limits: tuple[float, float]) -> tuple[float, float]:
+    sensible = times[(times >= limits[0]) & (times <= limits[1])].astype(np.float64)
+    return sensible.min(initial=np.inf), sensible.max(initial=-np.inf)
 
 
 def _measurements(schema: Schema, sample: Matrix, are_dependent: bool) -> Array:

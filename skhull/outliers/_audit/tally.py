@@ -26,7 +26,12 @@ LEVEL = 0.05
 MATTERS = 0.2
 # The flagged rows get this share of the level of the tests, and all other events the rest.
 _SHARE_OF_FLAGGED = 0.25
+_N_EVENTS_OF_ROWS = 4  # Empty, repeated, frozen and leaked.
 _TWO_SIDED = ("shift", "missing")
+
+
+# By kind of event and column, or None for any: the change that held-out rows showed too.
+Allowances = dict[tuple[str, int | None], float]
 
 
 class Change(NamedTuple):
@@ -51,10 +56,7 @@ class _Count(NamedTuple):
 
 
 class Tally:
-    """The counts of all events in the ``parts`` of a batch: the whole, then each period.
-
-    ``allowances`` has, for some kinds of event, the change that held-out rows showed too.
-    """
+    """The counts of all events in the ``parts`` of a batch: the whole, then each period."""
 
     def __init__(
         self,
@@ -63,7 +65,7 @@ class Tally:
         flagged: Array,
         usual_flagged: Usual,
         parts: list[Array],
-        allowances: dict[str, float],
+        allowances: Allowances,
     ) -> None:
         self.reference, self.parts, self._allowances = reference, parts, allowances
         self.flagged, self.usual_flagged = flagged, usual_flagged
@@ -76,6 +78,8 @@ class Tally:
         for column in batch.unreadable:
             self._is_empty &= ~batch.is_unreadable(column)
         self._is_leaked = np.isin(self._prints, reference.known) & ~self._is_empty
+        n_tests = len(reference.kinds) + np.isin(reference.kinds, _TWO_SIDED).sum()
+        self._level_of_others = (1 - _SHARE_OF_FLAGGED) / (n_tests + _N_EVENTS_OF_ROWS)
         self._counts, self._sizes = np.zeros((2, len(parts), len(reference.events)))
         self.histograms = list(self._count_columns(batch))  # Of the whole.
 
@@ -93,39 +97,30 @@ class Tally:
         reference, rows = self.reference, self.parts[part]
         # Rows from all over training are no stretch, and vary as independent rows do.
         span = 0 if reference.bins and reference.spans(self._cells[rows]) else len(rows)
-        n_tests = len(reference.kinds) + np.isin(reference.kinds, _TWO_SIDED).sum() + 4
         # Copies are one piece of evidence, but only as far as training had them too.
         redundancy = reference.fitted.redundancy
         own = min(redundancy, 2 * len(rows) / len(np.unique(self._prints[rows])))
-        changes = []
-        for event, count, size, usual, k, correlation in (
-            *self._of_rows(rows, span),
-            *self._of_columns(part, span),
-        ):
-            share = count / size
-            before = moved(usual.shares[k], share, self._allowances.get(event.kind, 0))
-            effect = abs(effect_sizes(share, before))
-            if effect < MATTERS and event.kind != "flagged":
-                continue
-            counts = np.array([[count, size], [before * usual.sizes[k], usual.sizes[k]]], float)
-            if share < before:
-                counts[:, 0] = counts[:, 1] - counts[:, 0]
-            # A repeat takes two rows, and an odd value breaks two pairs of equal ones.
-            counts /= np.c_[[own, redundancy]] * (
-                1 + (event.kind in ("stuck", *self._repeatable))
-            )
-            level = (
-                _SHARE_OF_FLAGGED
-                if event.kind == "flagged"
-                else (1 - _SHARE_OF_FLAGGED) / n_tests
-            )
-            p_value = min(1.0, chance_of_as_many(counts, correlation) / level)
-            changes.append(Change(event, share, before, float(effect), p_value))
-        return changes
+        counts = *self._of_rows(rows, span), *self._of_columns(part, span)
+        changes = (self._tested(each, np.c_[[own, redundancy]]) for each in counts)
+        return [x for x in changes if x.size >= MATTERS or x.event.kind == "flagged"]
 
     def is_constant(self, part: int, column: int) -> bool:
         is_its = (self.reference.columns == column) & (self.reference.kinds == "stuck")
         return bool(self._counts[part, is_its].any())
+
+    def _tested(self, count: _Count, redundancies: Array) -> Change:
+        (event, shown, size, usual, k, correlation), allowed = count, self._allowances
+        allowance = allowed.get(event[:2], allowed.get((event.kind, None), 0))
+        share = shown / size
+        before = moved(usual.shares[k], share, allowance)
+        sizes = np.array([size, usual.sizes[k]], float)
+        shares = np.array([share, before] if share >= before else [1 - share, 1 - before])
+        counts = np.c_[shares * sizes, sizes] / redundancies
+        if event.kind in ("stuck", *self._repeatable):
+            counts /= 2  # A repeat takes two rows, and an odd value breaks two equal pairs.
+        level = _SHARE_OF_FLAGGED if event.kind == "flagged" else self._level_of_others
+        p_value = min(1.0, chance_of_as_many(counts, correlation) / level)
+        return Change(event, share, before, float(abs(effect_sizes(share, before))), p_value)
 
     def _count_columns(self, batch: Batch) -> Iterator[Array]:
         reference, lengths = self.reference, np.array(list(map(len, self.parts)))
@@ -212,8 +207,8 @@ class Tally:
             yield _Count(reference.events[k], counts[k], sizes[k], usual, k, correlations[k])
 
 
-def allowances(fitted: Fitted, held_out: Batch) -> dict[str, float]:
-    """Give for each kind of event the greatest real change that some ordinary rows show.
+def allowances(fitted: Fitted, held_out: Batch) -> Allowances:
+    """Give the real changes that some ordinary rows show, the smallest first.
 
     Learnt features treat new rows unlike their own: two texts become equal once a vectoriser
     has dropped their new words.
@@ -224,4 +219,4 @@ def allowances(fitted: Fitted, held_out: Batch) -> dict[str, float]:
         0
     )
     real = sorted((x for x in changes if x.p_value <= LEVEL), key=lambda x: x.size)
-    return {change.event.kind: change.size for change in real}
+    return {change.event[:2]: change.size for change in real}

@@ -118,9 +118,10 @@ class Judge:
         flagged = next((each for each in changes if each.event.kind == "flagged"), None)
         if flagged and flagged.share >= 0.5 and flagged.p_value > LEVEL:
             finding = self._finding(flagged, part)
-            sentence = (
-                f"{finding.sentence} Among {counted(len(rows), 'row')} that could be chance."
-            )
+            excuse = f"Among {counted(len(rows), 'row')} that could be chance."
+            if self.tally.reference.are_dependent:
+                excuse = "Training's own stretches vary so much that this could be chance."
+            sentence = f"{finding.sentence} {excuse}"
             findings.append(finding._replace(verdict="warning", sentence=sentence))
         if self.model:
             findings = self._weighed(findings, rows, self.model)
@@ -170,38 +171,28 @@ class Judge:
         """Rank findings by what they do to predictions. What does nothing is only a warning."""
         weighed, harmless = [], set()
         for finding in findings:
-            if finding.column is not None:
-                # A shift stays among values that training had, so dependence tells its effect.
-                is_shift = finding.kind == "shift" and not np.isnan(
-                    model.dependence[finding.column]
-                )
-                effect = (
-                    model.dependence[finding.column]
-                    if is_shift
-                    else model.effect(rows, finding.column)
-                )
-                finding = finding._replace(
-                    effect=effect * min(finding.size, 1) if is_shift else effect
-                )
-                if effect < IGNORED:
-                    harmless.add(finding.column)
-                    finding = _as_harmless(finding, "The model ignores this column.")
-            weighed.append(finding)
-        blames = self._blames(rows) if harmless else []
-        n_harmless = sum(bool(each) and harmless.issuperset(each) for each in blames)
-        n_flagged = self.tally.flagged[rows].sum()
-        for k, finding in enumerate(weighed):
+            if finding.column is None:
+                continue
+            effect = model.effect(rows, finding.column)
+            if effect < IGNORED:
+                harmless.add(finding.column)
+                finding = _as_harmless(finding, "The model ignores this column.")
+            # A shift concerns only some of the rows.
+            part = min(finding.size, 1) if finding.kind == "shift" else 1
+            weighed.append(finding._replace(effect=part * effect))
+
+        greatest = max((each.effect for each in weighed), default=np.inf)
+        for finding in findings:
             if finding.kind == "flagged":
-                finding = finding._replace(
-                    effect=max(
-                        (x.effect for x in weighed if x.column is not None), default=np.inf
-                    )
-                )
-                if n_harmless > n_flagged / 2 and n_flagged - n_harmless < len(rows) / 2:
+                blames = self._blames(rows)
+                n_others = sum(not each or not harmless.issuperset(each) for each in blames)
+                if n_others < len(blames) / 2:
                     finding = _as_harmless(
                         finding, "Most are for a column that the model ignores."
                     )
-                weighed[k] = finding
+                weighed.append(finding._replace(effect=greatest))
+            elif finding.column is None:
+                weighed.append(finding)
         return weighed
 
     def _of_refusals(self, rows: Array, model: Model) -> Iterator[Finding]:
@@ -209,7 +200,8 @@ class Judge:
             counts = np.array([[n_refused, len(rows)], [0, len(self.found.fitted.order.rows)]])
             p_value = chance_of_as_many(counts, 0)
             is_broken = n_refused >= len(rows) / 2 and p_value <= LEVEL
-            sentence = f"The model raises an error for {counted(n_refused, 'row')}."
+            refused = counted(n_refused, "row")
+            sentence = f"The model fails on the batch, so {refused} got no prediction."
             yield Finding("alarm" if is_broken else "warning", "model", sentence, p_value)
 
     def _of_errors(self, rows: Array, model: Model) -> Iterator[Finding]:
@@ -231,11 +223,12 @@ class Judge:
 
     def _of_time(self, rows: Array, model: Model) -> Iterator[Finding]:
         """A model that uses a time column extrapolates on all later or earlier rows."""
-        checks = self.found.fitted.norms.checks
         for column in self.words.schema.limits:
-            assert checks
-            cells, census = self.found.batch.cells[rows, column], checks.census
-            beyond = np.mean((cells < census.low[column]) | (cells > census.high[column]))
+            cells, (first, last) = (
+                self.found.batch.cells[rows, column],
+                self.tally.reference.ends[column],
+            )
+            beyond = float(np.mean((cells < first) | (cells > last)))
             if model.dependence[column] >= IGNORED and beyond >= 0.5:
                 sentence = (
                     f"The model is extrapolating in time: it uses {self.words.name(column)}, "
@@ -243,7 +236,7 @@ class Judge:
                     "rows."
                 )
                 # The chance that a random row is the last of all.
-                p_value = 1 / (checks.census.n_rows + 1)
+                p_value = 1 / (len(self.found.fitted.order.rows) + 1)
                 yield Finding(
                     "warning", "later", sentence, p_value, None, model.dependence[column]
                 )

@@ -1,7 +1,7 @@
 """Cells, shares and lists in the user's own terms."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from math import floor, isfinite, isnan, log10
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -63,6 +63,8 @@ class Wording:
             if value not in ends:
                 break
         start = f"{self.name(column)} is {value}"
+        if column in self.schema.limits and column not in self.schema.seconds:
+            return f"{start}, far beyond its training values"  # Those may be identifiers.
         if low < cell < high:
             return f"{start}; training had nothing between {ends[0]} and {ends[1]}"
         if low >= high:
@@ -95,13 +97,21 @@ def as_value(schema: Schema, column: int, cell: float) -> Any:
     return bool(cell) if form == "boolean" else cell
 
 
+def zone_of(schema: Schema, column: int) -> tzinfo:
+    """Give a column's time zone, from its name or its offset; failing those, UTC."""
+    zone = schema.zones.get(column, "UTC")
+    with suppress(KeyError, ValueError):
+        return ZoneInfo(zone)
+    with suppress(ValueError):
+        return datetime.strptime(zone.removeprefix("UTC"), "%z").tzinfo or UTC
+    return UTC
+
+
 def _in_zone(schema: Schema, column: int, seconds: float) -> datetime:
     moment = _EPOCH + timedelta(seconds=seconds)
-    if (zone := schema.zones.get(column)) is None:
+    if column not in schema.zones:
         return moment.replace(tzinfo=None)
-    with suppress(KeyError, ValueError):  # A bare offset has no such name, and stays in UTC.
-        return moment.astimezone(ZoneInfo(zone))
-    return moment
+    return moment.astimezone(zone_of(schema, column))
 
 
 def _duration(seconds: float, digits: int) -> str:

@@ -4,9 +4,8 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from ..._engine import Matrix, Problem, Resources, as_dense, blocks
+from ..._engine import Matrix, Problem, Resources, blocks
 from ..._typing import Array
 from .._table.order import Order, find_order, thinned
 from .._table.repeats import are_draws
@@ -56,8 +55,6 @@ class Fitted:
         scorer, found = self.scorer, []
         for part in blocks(len(batch), scorer.bytes_per_row(batch.cells)) or [slice(0)]:
             some = batch[part]
-            if sparse.issparse(some.cells) and not sparse.issparse(scorer.cells):
-                some = Batch(as_dense(some.cells), some.precision)
             projection = scorer.project(some.cells, resources, None)
             found.append(self.yardsticks.evidence(scorer.read(some, projection, self.norms)))
         return Evidence.joined(found)

@@ -41,9 +41,9 @@ def as_named(X: Data) -> Table | None:
     if hasattr(X, "collect") and not hasattr(X, "shape"):
         raise TypeError(f"X is a lazy {type(X).__name__}. Call collect() on it first.")
     if isinstance(X, Mapping) and not sparse.issparse(X):
-        if not any(map(np.ndim, X.values())):  # One record.
+        if not all(map(np.ndim, X.values())) or not X:  # One record.
             return as_named([X])
-        lengths = {name: len(x) if np.ndim(x) else 1 for name, x in X.items()}
+        lengths = {name: len(x) for name, x in X.items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"The columns of X differ in length: {lengths}.")
         return {name: _as_array(values) for name, values in X.items()}

@@ -24,14 +24,19 @@ _CODE = re.compile(r"0\d+|\d{16,}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CURRENCY = r"([a-z]{0,3}[$€£¥₹₩₽]|(usd|eur|gbp|chf|jpy|cny|inr|rs\.?|kr\.?))\s?"
+_CODES = "usd|eur|gbp|chf|jpy|cny|inr|aud|cad|nzd|hkd|sgd|sek|nok|dkk|pln|brl|mxn|zar|krw|rub"
+_CURRENCY = rf"([a-z]{{0,3}}[$€£¥₹₩₽]|{_CODES}|rs\.?|kr\.?)\s?"
 _DIGITS = r"(\d+([,.'’\s]\d{2,3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?"
-_UNIT = r"\s?([^\W\d]|[%‰°/²³$€£¥₹₩₽\"']){1,12}\.?"
-_MEASUREMENT = re.compile(rf"[-+−(<>~]?\s?({_CURRENCY})?[-−(]?{_DIGITS}({_UNIT})?[-)]?", re.I)
+_UNIT = r"\s?((sq|cu|square|cubic|fl)\.? )?([^\W\d]|[%‰°/²³$€£¥₹₩₽\"']){1,12}(\.|(?<=m)[23])?"
+_TWO_UNITS = r"\d+\s?(h|hr|hrs|m|min|d|ft|st|lb|')\s?\d+\s?(m|min|s|sec|h|in|lb|oz|\"|'')?"
+_MEASUREMENT = re.compile(
+    rf"{_TWO_UNITS}|[-+−(<>~]?\s?({_CURRENCY})?[-−(]?{_DIGITS}({_UNIT})?[-)]?", re.I
+)
 _MOMENT = re.compile(
     r"(\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d{4}|\d{4}-?[QW]\d\d?"
     rf"|([a-z]+,? )?(\d\d?(st|nd|rd|th)?[-/. ]*)?{_MONTH}[-/ ]?\d[\w,]*( \d{{4}})?"
-    r"|\d+:\d\d(:[\d.]+)?|-?\d+ days?,?)([T ].*|[ap]m)?",
+    rf"|\d{{4}}[-/ ]{_MONTH}([-/ ]\d\d?)?|\d{{8}}(?=T\d)"
+    r"|\d+:\d\d(:[\d.]+)?|-?\d+ days?,?)([T :].*|[ap]m)?",
     re.I,
 )
 
@@ -55,7 +60,8 @@ def infer(column: Column, declared: Kind | None) -> Reading:
     if not column.is_categorical and (typed := measured_array(column.values)):
         return _as_measure(typed[0], declared)
 
-    values = [value for value in column.factorised()[0] if value is not None]
+    distinct, codes = column.factorised()
+    values = [value for value in distinct if value is not None]
     nulls = {x for x in values if isinstance(x, str) and x.strip().lower() in _NULL_WORDS}
     found = {value: measured(value) for value in values if value not in nulls}
     forms = Counter(each[0] for each in found.values() if each)
@@ -69,7 +75,8 @@ def infer(column: Column, declared: Kind | None) -> Reading:
         _refuse(column, f"is declared a {declared}", at_fault[0])
     if at_fault and not column.is_categorical:
         _check_labels(column, list(found), at_fault)
-    if len(values) > _IDENTIFIER_SHARE * len(column.values):
+    n_present = np.array([value is not None for value in distinct])[codes].sum()
+    if len(values) > max(_IDENTIFIER_SHARE * n_present, min(FEW_VALUES, 0.9 * len(codes))):
         return Reading("ignore", "identifier")
     return _as_category(values)
 

@@ -13,11 +13,11 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from ..._containers import densified, read_numbers
-from ..._engine import Matrix
 from ..._typing import Array, Data
 from ..._validation import Samples, check_samples
 from ..._warn import warn
 from . import time
+from .clock import find_times
 from .columns import (
     Column,
     Table,
@@ -31,6 +31,7 @@ from .columns import (
 )
 from .kinds import Kind, declared_kinds, infer, is_named_identifier
 from .schema import Batch, Schema
+from .values import parsed
 
 
 def read_training(
@@ -115,67 +116,6 @@ def _matched(
     return selected(table, [name for name in names if name in has])
 
 
-def find_times(schema: Schema, cells: Matrix, declared: dict[int, Kind]) -> None:
-    """Mark the time columns, with their limits, and choose the clock among them.
-
-    An array holds features, so only named columns are suspected of being counters.
-    """
-    kinds = schema.kinds
-    free = [
-        j
-        for j, name in enumerate(schema.names or ())
-        if isinstance(name, str) and j not in declared and j not in schema.forms
-        if kinds[j] == "number"
-    ]
-
-    def known(column: int, rows: slice = slice(None)) -> Array:
-        values = cells[rows, column].astype(np.float64)
-        return values[np.isfinite(values)]
-
-    def is_time(j: int) -> bool:
-        # Most columns show in their first rows that they are none.
-        first, name = known(j, slice(1000)), schema.labels[j]
-        if not (time.may_count(first) or time.is_year(name, first)) or not len(x := known(j)):
-            return False
-        return bool(time.epoch_unit(x) or time.is_counter(x) or time.is_year(name, x))
-
-    def leave_something(times: list[int]) -> list[int]:
-        return times if len(times) < np.isin(kinds, ["number", "category"]).sum() else []
-
-    kinds[leave_something(list(filter(is_time, free)))] = "time"
-    times = {j: known(j) for j in np.flatnonzero(kinds == "time").tolist()}
-    for j, values in times.items():
-        unit = 1.0 if schema.form(j) == "date" else len(values) and time.epoch_unit(values)
-        schema.seconds |= {j: unit} if unit else {}
-        schema.limits[j] = time.limits(schema.labels[j], values, unit or None)
-
-    def merit(j: int) -> tuple[Any, ...]:
-        name, values = schema.labels[j], times[j]
-        return (
-            j in schema.seconds,
-            time.is_year(name, values),
-            *time.orderliness(values),
-            str(name),
-        )
-
-    # A column that is mostly missing, such as the date of a cancellation, orders nothing.
-    whole = [j for j, values in times.items() if 2 * len(values) > cells.shape[0]]
-    schema.clock = clock = max((j for j in whole if np.ptp(times[j])), key=merit, default=None)
-
-    def is_part(j: int) -> bool:
-        if kinds[j] != "number" or (known(j, slice(1000)) % 1).any():
-            return False
-        if clock not in schema.seconds:
-            return time.is_calendar_part(schema.labels[j], known(j), None)
-        is_known = np.isfinite(cells[:, j]) & np.isfinite(cells[:, clock])
-        return time.is_calendar_part(
-            schema.labels[j], cells[is_known, j], cells[is_known, clock]
-        )
-
-    for j in leave_something(list(filter(is_part, free))):
-        kinds[j], schema.limits[j] = "time", time.limits_of_part(schema.labels[j], known(j))
-
-
 def _learn_columns(schema: Schema, columns: list[Column], declared: dict[int, Kind]) -> None:
     for j, column in enumerate(columns):
         schema.kinds[j], form, levels, null_words = infer(column, declared.get(j))
@@ -185,8 +125,14 @@ def _learn_columns(schema: Schema, columns: list[Column], declared: dict[int, Ki
             schema.forms[j] = form
         if null_words:
             schema.null_words[j] = null_words
-        if column.zone:
-            schema.zones[j] = column.zone
+        if zone := column.zone or (form == "date" and _offset(column)):
+            schema.zones[j] = zone
+
+
+def _offset(column: Column) -> str:
+    """Give the offset from UTC, such as "+0900", of the first of some dates that has one."""
+    values = (parsed(x) if isinstance(x, str) else x for x in column.values[:100].tolist())
+    return next((x.strftime("%z") for x in values if getattr(x, "tzinfo", None)), "")
 
 
 def _find_identifiers(schema: Schema, cells: Array, declared: dict[int, Kind]) -> None:
@@ -196,7 +142,7 @@ def _find_identifiers(schema: Schema, cells: Array, declared: dict[int, Kind]) -
             continue
         is_known = np.isfinite(cells[:, j])
         values = cells[is_known, j]
-        if is_named_identifier(name, values) and not time.is_counter(values):
+        if is_named_identifier(name, values) and not time.is_counter(name, values):
             schema.kinds[j], schema.forms[j], cells[is_known, j] = "ignore", "identifier", 0
 
 

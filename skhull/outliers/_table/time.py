@@ -12,6 +12,19 @@ _EPOCHS = 20 * _YEAR, 70 * _YEAR
 _ABSURD_YEARS = 10
 # A counter is, this many spans before or after; one that is far from 0, beyond this factor too.
 _ABSURD_SPANS, _ABSURD_FACTOR = (20, 1000), 20
+_COUNTING_WORDS = {
+    "id",
+    "index",
+    "no",
+    "nr",
+    "number",
+    "order",
+    "row",
+    "step",
+    "day",
+    "time",
+    "t",
+}
 _YEARS = 1500, 2300
 _CYCLES = {"quarter": 4, "month": 12, "mnth": 12, "week": 53}
 
@@ -29,23 +42,30 @@ def may_count(first: Array) -> bool:
     return not (first % 1).any() or _runs_one_way(first) or epoch_unit(first) is not None
 
 
-def is_counter(values: Array) -> bool:
+def is_counter(name: object, values: Array) -> bool:
     """Tell whether values only count the rows, or the time.
 
     A counter runs one way at an even pace. A measurement by which a table is sorted runs one
-    way too, but races through its tails.
+    way too, but races through its tails. Less evenness is asked under a counter's name.
     """
     n = len(values)
     if n < FEW_VALUES:
         return False
     runs_one_way, is_whole = _runs_one_way(values), not (values % 1).any()
     n_distinct, low, high = len(np.unique(values)), values.min(), values.max()
-    if is_whole and 19_500_101 <= low < high <= 21_000_101 and (values % 10_000 <= 1231).all():
-        return True  # Dates such as 20151231.
+    if low < high and are_digits_of_dates(values):
+        return True
     if runs_one_way and n_distinct >= min(n, 50):
-        return bool(abs(np.corrcoef((values - low) / (high - low), np.arange(n))[0, 1]) > 0.99)
+        evenness = abs(np.corrcoef((values - low) / (high - low), np.arange(n))[0, 1])
+        return bool(evenness > (0.95 if _last_word(name) in _COUNTING_WORDS else 0.998))
     # Serial numbers, shuffled: as many draws from their range would have repeated ten times.
     return is_whole and n_distinct == n and n**2 >= 20 * (high - low)
+
+
+def are_digits_of_dates(values: Array) -> bool:
+    """Tell whether values are dates such as 20151231."""
+    in_range = 19_500_101 <= values.min() <= values.max() <= 21_000_101
+    return bool(in_range and not (values % 1).any() and (values % 10_000 <= 1231).all())
 
 
 def is_year(name: object, values: Array) -> bool:
@@ -58,12 +78,12 @@ def is_year(name: object, values: Array) -> bool:
 def is_calendar_part(name: object, values: Array, clock: Array | None) -> bool:
     """Tell whether a few whole numbers only rise with the clock, as the months of one year do.
 
-    Without a clock they must rise with the rows, and be named as such a part.
+    Without a clock they must run one way with the rows, and be named as such a part.
     """
     if (values % 1).any() or not 1 < len(np.unique(values)) <= 53:
         return False
     if clock is None:
-        return _last_word(name) in _CYCLES and bool((np.diff(values) >= 0).all())
+        return _last_word(name) in _CYCLES and _runs_one_way(values, 0)
     return bool((np.diff(values[np.lexsort((values, clock))]) >= 0).all())
 
 
@@ -73,6 +93,8 @@ def limits(name: object, values: Array, unit: float | None) -> tuple[float, floa
         return -np.inf, np.inf
     low, high = float(values.min()), float(values.max())
     if unit := unit or (_YEAR if is_year(name, values) else None):
+        # A few sentinels, such as 9999-12-31, are no part of training's period.
+        low, high = np.quantile(values, [0.01, 0.99], method="nearest").tolist()
         reach = max(_ABSURD_YEARS * _YEAR / unit, high - low)
         return low - reach, high + reach
     (before, after), span = _ABSURD_SPANS, high - low or 1.0
