@@ -194,7 +194,7 @@ def test_support_adds_up_to_the_projection(wrap, images):
     )
     assert (np.diff(display.weights) <= 0).all()
     assert len(display.tiles_) == 4
-    assert texts(display)[-1].startswith(f"+ {len(display.weights) - 2} more")
+    assert f"{len(display.weights) - 2} more" in texts(display)
 
 
 def test_sparse_rows_draw_the_same_by_class():

@@ -20,11 +20,12 @@ class BaseDisplay:
     """A Display stores computed values. Only its ``plot`` imports matplotlib."""
 
     def _use_axes(self, ax: "Axes | None", size: tuple[float, float] | None = None) -> "Axes":
-        """Record ``ax_`` and ``figure_``, making a figure of ``size`` inches if need be."""
+        """Record ``ax_`` and ``figure_``, making a figure of ``size`` ems if need be."""
         if ax is None:
             import matplotlib.pyplot as plt
 
-            _, ax = plt.subplots(figsize=size, layout="constrained")
+            inches = size and tuple(np.multiply(size, plt.rcParams["font.size"] / 72))
+            _, ax = plt.subplots(figsize=inches, layout="constrained")
         self.ax_, self.figure_ = ax, ax.figure
         return ax
 
@@ -68,8 +69,10 @@ class Chain:
 
     @property
     def is_penalised(self) -> bool:
-        """Whether the last step is a projector whose distances include a ``locality``."""
-        return isinstance(self.last, ConvexHullProjector) and self.last._options.locality > 0
+        """Whether the last step's distances include a ``locality``."""
+        return (
+            not isinstance(self.last, HullOutlierDetector) and self.last._options.locality > 0
+        )
 
 
 class Measure(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from .._typing import Array, Data
 from .._validation import check_floats
 from ._base import BaseDisplay, Measure, measure_label
+from ._legend import LegendBand
 from ._scales import LogTail, log_tail, mark_threshold, set_axis
 
 if TYPE_CHECKING:
@@ -159,8 +160,7 @@ class HullDistanceDisplay(BaseDisplay):
         for each in series:  # After all outlines, to come last in the legend.
             each.artists += mark_threshold(ax, each.display.threshold)
         ax.set_ylabel(_height_label(options, in_percent=in_percent))
-        ax.margins(y=0.12 + 0.1 * len(series))  # Room for the legend.
-        ax.legend()
+        LegendBand.of(ax).fill()
         return self
 
     @property

@@ -11,6 +11,7 @@ from .._options import check_choice, check_integer
 from .._typing import Array, Data
 from .._validation import check_floats, read_labels
 from ._base import BaseDisplay, Measure, measure_label, number
+from ._legend import LegendBand
 from ._scales import log_tail, mark_threshold, set_axis
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class HullErrorDisplay(BaseDisplay):
 
     It draws each sample, and in bins of about equal counts the median error and the mean
     error, give or take a standard error. Samples at distance 0 get a bin of their own. Errors
-    of 0 and 1 are ticks along the lower and upper edge, so that the axis fits their rate. If
+    of 0 and 1 are ticks below and above the bins, so that the axis fits their rate. If
     a few values are far larger than the rest, their axis turns logarithmic for those.
 
     Make one with `from_estimator` or `from_predictions`, on samples that the model was not
@@ -157,29 +158,30 @@ class HullErrorDisplay(BaseDisplay):
             color="black",
             markersize=4,
             elinewidth=0.8,
-            label="Mean of a bin, ± standard error",
+            label="Bin mean ± SE",
         )
         if not is_binary:
             medians = self.bin_distances, self.bin_median_errors
-            ax.plot(*medians, "s-", color="C1", markersize=3, label="Median of a bin")
+            ax.plot(*medians, "s-", color="C1", markersize=3, label="Bin median")
         mark_threshold(ax, self.threshold)
         is_known = not np.isnan(self.correlation)
         title = f"Spearman {number(round(self.correlation, 2))}" if is_known else None
-        # The upper edge is left to the ticks.
-        place = (0, 0.04, 1, 0.92) if is_binary else None
-        ax.legend(title=title, fontsize="small", loc="best", bbox_to_anchor=place)
+        LegendBand.of(ax).fill(n_columns=2, title=title)
         return self
 
     def _draw_samples(self, ax: "Axes", *, as_ticks: bool) -> None:
         style: dict[str, Any] = {"s": 12, "alpha": 0.4, "linewidths": 0}
         name = "Samples"
-        if as_ticks:  # In this transform, 0 and 1 are the lower and the upper edge.
-            style |= {"s": 200, "linewidths": 0.8, "marker": "|"}
-            style["transform"] = ax.get_xaxis_transform()
+        if as_ticks:  # In this transform, 0 and 1 are the lower edge and the legend's foot.
+            style |= {"s": 30, "linewidths": 0.8, "marker": "|"}
+            style["transform"] = LegendBand.of(ax).below
+            ax.yaxis.set_major_formatter(_rate)
             name = "Samples: errors on top"
             ax.update_datalim(np.c_[self.distances, np.zeros_like(self.distances)])
         colors = np.where(self.flagged, "C3", "C0")
         self.scatter_ = ax.scatter(self.distances, self.errors, c=colors, **style)
+        if as_ticks:  # Half of a tick would reach into the legend.
+            self.scatter_.set_paths(_inward_ticks(self.errors))
         # The legend shows one colour of a collection, so each gets an empty one.
         style |= {"s": min(style["s"] * 2, 60), "alpha": 0.8}
         ax.scatter([], [], color="C0", label=name, **style)
@@ -304,6 +306,19 @@ class HullErrorDisplay(BaseDisplay):
             penalised=penalised,
         )
         return display.plot(ax)
+
+
+def _inward_ticks(errors: Array) -> list[Any]:
+    """Give markers that point up from 0, and down from 1."""
+    from matplotlib.path import Path
+
+    up, down = Path([(0, 0), (0, 1)]), Path([(0, 0), (0, -1)])
+    return [down if error else up for error in errors]
+
+
+def _rate(value: float, _position: int | None) -> str:
+    """Label a tick, unless it is beside the legend and above any possible rate."""
+    return number(round(value, 9)) if value < 1 + 1e-9 else ""
 
 
 def _errors(y_true: Data, y_pred: Data, error: str) -> Array:

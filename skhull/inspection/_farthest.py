@@ -10,9 +10,10 @@ from .._typing import Array, Data
 from ..hull import ConvexHullProjector
 from ..outliers import HullOutlierDetector
 from ._base import BaseDisplay, Chain, Measure, number
-from ._images import BAR_WIDTH, ImageFormat, Sheet, is_signed
+from ._images import ImageFormat, is_signed
 from ._samples import as_texts, check_count, labels_of, take, written
-from ._texts import draw_table, table_size
+from ._sheet import Caption, Sheet
+from ._table import Entry, Table, table_size
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -198,26 +199,22 @@ class FarthestSamplesDisplay(BaseDisplay):
                 "score",
                 f"Highest outlier scores (threshold {number(self.threshold)})",
             )
-        values, labels = (
-            list(map(number, self.distances)),
-            written(self.labels, len(self.indices)),
-        )
+        values, rows = list(map(number, self.distances)), list(map(str, self.indices))
+        labels = written(self.labels, len(rows))
         if self.images is None:
-            ax = self._use_axes(ax, table_size(len(values)))
-            rows = list(map(str, self.indices))
-            columns = {measure.title(): values, "Row": rows, "Label": labels}
-            self.texts_ = draw_table(ax, columns | {"Text": self.texts or []})
-        else:
-            n_notes = 1 + any(labels)
-            width = 1.15 * max(min(len(values), _COLUMNS), 3) + BAR_WIDTH * is_signed(
-                self.images
-            )
-            height = (1.35 + 0.18 * n_notes) * -(-len(values) // _COLUMNS) + 0.45
-            ax = self._use_axes(ax, (width + 0.1, height))
-            sheet = Sheet(ax, self.images, cmap, gap=0.12, n_notes=n_notes)
-            for i, image in enumerate(self.images):
-                captions = f"{measure} {values[i]}", f"row {self.indices[i]}", labels[i]
-                sheet.image(*divmod(i, _COLUMNS), image, *captions)
-            self.tiles_, self.colorbars_ = sheet.finish(), sheet.colorbars
-        ax.set_title(title)
+            numbers = zip(values, rows, strict=True)
+            entries = list(map(Entry, numbers, self.texts or [], labels))
+            ax = self._use_axes(ax, table_size(len(entries)))
+            table = Table(ax, (measure.title(), "Row"), [entries])
+            table.finish(title)
+            self.texts_ = table.texts
+            return self
+        width = 7.6 * max(min(len(rows), _COLUMNS), 3) + 6 * is_signed(self.images) + 1
+        height = (10.2 + any(labels)) * -(-len(rows) // _COLUMNS) + 3
+        sheet = Sheet(self._use_axes(ax, (width, height)), self.images, cmap, indent=0)
+        sheet.row()
+        for image, value, row, label in zip(self.images, values, rows, labels, strict=True):
+            sheet.image(image, Caption(f"{measure} {value}", value, (f"row {row}", label)))
+        sheet.finish(title)
+        self.tiles_, self.colorbars_ = sheet.tiles, sheet.colorbars
         return self

@@ -11,14 +11,15 @@ from .._typing import Array, Data
 from .._validation import check_rows
 from ..hull import ConvexHullProjector, HullDistanceClassifier, HullProjection
 from ._base import BaseDisplay, Chain, number
-from ._images import ImageFormat, Sheet
+from ._images import ImageFormat
 from ._samples import count
+from ._sheet import Caption, Sheet
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_COLUMNS = 128
-_ROW_NAMES = ("Image", "− perturbation", "= projection", "Nearest sample", "Image − nearest")
+_WHOLE = "All classes"
 
 
 class PerturbationDisplay(BaseDisplay):
@@ -177,24 +178,30 @@ class PerturbationDisplay(BaseDisplay):
         self : PerturbationDisplay
             This display.
         """
-        ax = self._use_axes(ax, (0.9 * len(self.images) + 2.7, 6))
-        sheet = Sheet(ax, np.vstack([self.images, self.neighbors]), cmap, gap=0.1)
+        n_columns = len(self.images)
+        ax = self._use_axes(ax, (6.5 * n_columns + 13, 37))
+        sheet = Sheet(ax, np.vstack([self.images, self.neighbors]), cmap, indent=None)
         perturbations, gaps = self.images - self.projections, self.images - self.neighbors
         reach = max(np.abs(perturbations).max(), np.abs(gaps).max()) or 1.0
-        for i, image in enumerate(self.images):
-            sheet.image(0, i, image, self.titles[i] if self.titles else "")
-            sheet.difference(
-                1, i, perturbations[i], reach, f"length {number(self.distances[i])}"
-            )
-            sheet.image(2, i, self.projections[i])
-            sheet.image(3, i, self.neighbors[i])
-            length = number(self.neighbor_distances[i])
-            sheet.difference(4, i, gaps[i], reach, f"length {length}")
-        for row in (1, 4):
-            sheet.difference_bar(row, reach)
-        for row, name in enumerate(_ROW_NAMES):
-            sheet.before(row, 0, f"{name} ", ha="right")
-        self.tiles_, self.colorbars_ = sheet.finish(left=1.6), sheet.colorbars
+
+        def add_images(name: str, images: Array, titles: list[str] | None = None) -> None:
+            sheet.row(name=name)
+            for image, title in zip(images, titles or [""] * n_columns, strict=True):
+                sheet.image(image, Caption(title, "All" if title == _WHOLE else ""))
+
+        def add_differences(name: str, images: Array, lengths: Array) -> None:
+            sheet.row(name=name)
+            for image, length in zip(images, map(number, lengths), strict=True):
+                sheet.difference(image, reach, Caption(f"length {length}", length))
+
+        add_images("Image", self.images, self.titles)
+        add_differences("− perturbation", perturbations, self.distances)
+        add_images("= projection", self.projections)
+        add_images("Nearest sample", self.neighbors)
+        add_differences("Image − nearest", gaps, self.neighbor_distances)
+        sheet.finish()
+        self.tiles_ = [tile for i in range(n_columns) for tile in sheet.tiles[i::n_columns]]
+        self.colorbars_ = sheet.colorbars
         return self
 
 
@@ -203,7 +210,7 @@ def _hulls(model: Any, features: Data, queries: Array) -> list[tuple[str, HullPr
     if isinstance(model, ConvexHullProjector):
         return [("", model.project(features), True)]
     whole = ConvexHullProjector(device=model.device, n_jobs=model.n_jobs).fit(model.rows_)
-    return [("All classes", whole.project(queries), True)] + [
+    return [(_WHOLE, whole.project(queries), True)] + [
         (str(label), result, model.row_classes_ == position)
         for position, (label, result) in enumerate(model.project(features).items())
     ]

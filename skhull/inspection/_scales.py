@@ -7,6 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from ._base import number
+from ._legend import LegendBand
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +51,9 @@ def log_tail(series: Iterable[Array]) -> LogTail | None:
 
 def set_axis(ax: "Axes", name: Literal["x", "y"], label: str, tail: LogTail | None) -> None:
     """Give an axis a logarithmic tail, if one is needed, and a label that says so."""
-    from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
+    from matplotlib.ticker import MaxNLocator, NullLocator
+
+    from ._hooks import SpacedLocator
 
     axis: Any = ax.xaxis if name == "x" else ax.yaxis
     if tail is not None:
@@ -58,7 +61,7 @@ def set_axis(ax: "Axes", name: Literal["x", "y"], label: str, tail: LogTail | No
         linear = np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, tail.knee))
         factor = 10.0 ** np.ceil(tail.decades / 2.5) if tail.decades > 1 else 2
         ticks = np.r_[linear[linear <= tail.knee], tail.knee * factor ** np.arange(1, 4)]
-        axis.set_major_locator(FixedLocator(sorted({*ticks, *-ticks[1:]})))
+        axis.set_major_locator(SpacedLocator(sorted({*ticks, *-ticks[1:]})))
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(lambda value, _: number(value))
     if axis.get_scale() == "symlog":  # It may share its scale with other axes.
@@ -73,4 +76,6 @@ def mark_threshold(ax: "Axes", threshold: float | None) -> list["Line2D"]:
     label = f"Threshold, {number(threshold)}"
     if any(line.get_label() == label for line in ax.lines):
         return []
-    return [ax.axvline(threshold, color="black", linestyle=":", linewidth=1.2, label=label)]
+    line = ax.axvline(threshold, color="black", linestyle=":", linewidth=1.2, label=label)
+    line.set_transform(LegendBand.of(ax).below)
+    return [line]

@@ -1,6 +1,7 @@
 """A projection as the weighted sum of training samples."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,22 +10,27 @@ from .._engine import as_dense
 from .._options import check_integer
 from .._typing import Array, Data
 from .._validation import check_rows
-from ..hull import ConvexHullProjector
+from ..hull import ConvexHullProjector, HullDistanceClassifier, HullProjection
 from ._base import BaseDisplay, Chain, number
-from ._images import ImageFormat, Sheet
+from ._class_supports import leading_projections
+from ._images import ImageFormat
 from ._samples import as_texts, check_count, count, labels_of, take, written
-from ._texts import draw_table, table_size
+from ._sheet import Caption, Sheet
+from ._table import Entry, Table, table_size
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TERMS_IN_A_ROW = 5
+_TERMS_IN_A_ROW = 6
+# A table that lacks room lists fewer supports, down to this many, before its font shrinks.
+_FEWEST_TEXTS = 3
 _FOR_FEATURES = "For features, pass the images or texts as samples and X_train."
 
 
 class SupportDisplay(BaseDisplay):
     """The training images or texts that make a query's projection, with their weights.
 
+    For a classifier it shows the support in the predicted class, and then in the runner-up.
     For a hull that was fitted on precomputed features, pass the ``samples`` and ``X_train``
     that they describe.
 
@@ -60,10 +66,20 @@ class SupportDisplay(BaseDisplay):
     support_labels : array-like of shape (n_support,), default=None
         The labels of the supports.
 
+    hull_class : object, default=None
+        The class whose hull this is. From a classifier, the one that it predicts.
+
+    runner_up : SupportDisplay, default=None
+        The support of the same query in the class that came second.
+
+    penalised : bool, default=False
+        Whether the distance includes a classifier's ``locality``, and is to be named so.
+
     Attributes
     ----------
     tiles_ : list of matplotlib.image.AxesImage
-        The drawn images: the query, its projection or the blend, then the terms.
+        The drawn images: the query, its projection or the blend, then the terms. The same
+        for the runner-up follow.
 
     texts_ : list of matplotlib.text.Text
         The drawn texts, if the samples are texts. ``tiles_`` is then empty.
@@ -104,6 +120,9 @@ class SupportDisplay(BaseDisplay):
         distance: float | None = None,
         label: Any = None,
         support_labels: Array | None = None,
+        hull_class: Any = None,
+        runner_up: "SupportDisplay | None" = None,
+        penalised: bool = False,
     ) -> None:
         if (image is None) == (text is None):
             raise ValueError("Pass either image or text.")
@@ -116,6 +135,9 @@ class SupportDisplay(BaseDisplay):
         self.distance = distance
         self.label = label
         self.support_labels = support_labels
+        self.hull_class = hull_class
+        self.runner_up = runner_up
+        self.penalised = penalised
 
     @classmethod
     def from_estimator(
@@ -136,8 +158,10 @@ class SupportDisplay(BaseDisplay):
 
         Parameters
         ----------
-        estimator : ConvexHullProjector or pipeline
-            A fitted projector, or a pipeline that ends in one.
+        estimator : ConvexHullProjector, HullDistanceClassifier or pipeline
+            A fitted projector or classifier, or a pipeline that ends in one. A classifier's
+            weights and distances are those by which it decides, so they heed its
+            ``n_neighbors`` and ``locality``.
 
         X : array-like of shape (1, ...)
             One query, as the estimator takes it.
@@ -157,7 +181,7 @@ class SupportDisplay(BaseDisplay):
             The labels of the training rows.
 
         n_terms : int, default=10
-            The most supports to show.
+            The most supports to show for each hull. Small axes may show fewer texts.
 
         image_shape : tuple of int, default=None
             The shape into which flat rows are folded. By default, that of the first step.
@@ -173,7 +197,7 @@ class SupportDisplay(BaseDisplay):
         SupportDisplay
             The support and the drawing.
         """
-        chain = Chain.of(estimator, ConvexHullProjector)
+        chain = Chain.of(estimator, ConvexHullProjector, HullDistanceClassifier)
         model, n_rows = chain.last, count(chain.last.rows_)
         if samples is not None and X_train is None:
             raise ValueError("With samples, pass the training images or texts as X_train too.")
@@ -185,23 +209,38 @@ class SupportDisplay(BaseDisplay):
         samples = X if samples is None else samples
         for name, values in {"samples": samples, "y": y}.items():
             check_count(values, name, 1, "the one query")
-        result = model.project(features)
-        support, first = result.supports(), np.array([0])
-        query, indices = take(samples, first), support["row"]
-        if X_train is None:
-            rows = check_rows(model, features, reset=False), result.points, model.rows_[indices]
-            shown = _inverted(chain, query, rows, image_shape)
+        first = np.array([0])
+        query, labels = take(samples, first), labels_of(y, first)
+
+        def support_of(result: HullProjection, **fields: Any) -> Self:
+            support = result.supports()
+            indices = support["row"]
+            if X_train is None:
+                row = check_rows(model, features, reset=False)
+                rows = row, result.points, model.rows_[indices]
+                shown = _inverted(chain, query, rows, image_shape)
+            else:
+                shown = _as_given(chain, query, take(X_train, indices), image_shape)
+            return cls(
+                **shown,
+                **fields,
+                distance=float(result.distances[0]),
+                weights=support["weight"],
+                indices=indices,
+                label=None if labels is None else labels[0],
+                support_labels=labels_of(y_train, indices),
+            )
+
+        if isinstance(model, HullDistanceClassifier):
+            display, *others = (
+                support_of(result, hull_class=label, penalised=chain.is_penalised)
+                for label, result in leading_projections(model, features).items()
+            )
+            display.runner_up = others[0] if others else None
         else:
-            shown = _as_given(chain, query, take(X_train, indices), image_shape)
-        labels = labels_of(y, first)
-        return cls(
-            **shown,
-            weights=support["weight"],
-            indices=indices,
-            distance=None if chain.is_penalised else float(result.distances[0]),
-            label=None if labels is None else labels[0],
-            support_labels=labels_of(y_train, indices),
-        ).plot(ax, n_terms=n_terms, cmap=cmap)
+            display = support_of(model.project(features))
+            display.distance = None if chain.is_penalised else display.distance
+        return display.plot(ax, n_terms=n_terms, cmap=cmap)
 
     def plot(
         self, ax: "Axes | None" = None, *, n_terms: int = 10, cmap: str = "gray_r"
@@ -214,7 +253,7 @@ class SupportDisplay(BaseDisplay):
             Where to draw. By default, in a new figure.
 
         n_terms : int, default=10
-            The most supports to show.
+            The most supports to show for each hull. Small axes may show fewer texts.
 
         cmap : str, default="gray_r"
             The colour map of grey images.
@@ -228,63 +267,89 @@ class SupportDisplay(BaseDisplay):
         self.tiles_: list[Any] = []
         self.texts_: list[Any] = []
         self.colorbars_: list[Any] = []
-        n_terms = min(n_terms, len(self.weights))
-        labels = [
-            *written(None if self.label is None else [self.label], 1),
-            *written(self.support_labels, len(self.weights))[:n_terms],
-        ]
-        if self.image is None:
-            self._plot_texts(ax, n_terms, labels)
+        if self.runner_up is not None:
+            title = "Support in the two nearest classes"
+            parts = [(self, self._heading("Predicted"))]
+            parts += [(self.runner_up, self.runner_up._heading("Runner-up"))]
+        elif self.hull_class is not None:
+            title, parts = "Support in one class", [(self, self._heading("Class"))]
         else:
-            self._plot_images(ax, n_terms, labels, cmap)
-        at = (
-            ""
-            if self.distance is None
-            else f", at distance {number(self.distance)} from the hull"
-        )
-        self.ax_.set_title(f"The support of a query{at}")
+            title, parts = f"A query's support{self._at_distance()}", [(self, "")]
+        plot = self._plot_texts if self.image is None else partial(self._plot_images, cmap=cmap)
+        plot(ax, parts, n_terms).finish(title)
         return self
 
-    def _plot_texts(self, ax: "Axes | None", n_terms: int, labels: list[str]) -> None:
-        columns = {
-            "Weight": ["Query", *(f"{weight:.2g}" for weight in self.weights[:n_terms])],
-            "Row": ["", *map(str, self.indices[:n_terms])],
-            "Label": labels,
-            "Text": [self.text, *self.supports[:n_terms]],
-        }
-        if len(rest := self.weights[n_terms:]):
-            line = f"{rest.sum():.2g}", "", "", f"({len(rest)} more)"
-            columns = {
-                name: [*columns[name], cell] for name, cell in zip(columns, line, strict=True)
-            }
-        self.texts_ = draw_table(self._use_axes(ax, table_size(len(columns["Text"]))), columns)
+    def _heading(self, role: str) -> str:
+        return f"{role}: {written([self.hull_class], 1)[0]}{self._at_distance()}"
+
+    def _at_distance(self) -> str:
+        if self.distance is None:
+            return ""
+        return f", at {'penalised ' * self.penalised}distance {number(self.distance)}"
+
+    def _query_label(self) -> str:
+        return "" if self.label is None else written([self.label], 1)[0]
+
+    def _terms(self, n_terms: int) -> list[tuple[Any, str, str, str]]:
+        """Give the heaviest supports, each with its weight, row and label as text."""
+        labels = written(self.support_labels, len(self.weights))
+        return [
+            (self.supports[i], f"{weight:.2g}", str(self.indices[i]), labels[i])
+            for i, weight in enumerate(self.weights[:n_terms])
+        ]
+
+    def _entries(self, parts: "list[_Part]", n_terms: int) -> list[Entry]:
+        entries = [Entry(("Query", ""), self.text or "", self._query_label())]
+        for part, heading in parts:
+            if heading:
+                entries.append(Entry(None, heading))
+            for text, weight, row, label in part._terms(n_terms):
+                entries.append(Entry((weight, row), text, label))
+            if len(rest := part.weights[n_terms:]):
+                entries.append(Entry((f"{rest.sum():.2g}", ""), f"({len(rest)} more)"))
+        return entries
+
+    def _plot_texts(self, ax: "Axes | None", parts: "list[_Part]", n_terms: int) -> Table:
+        most = min(n_terms, max(len(part.weights) for part, _ in parts))
+        counts = range(most, min(most, _FEWEST_TEXTS) - 1, -1)
+        versions = [self._entries(parts, count) for count in counts]
+        ax = self._use_axes(ax, table_size(len(versions[0])))
+        table = Table(ax, ("Weight", "Row"), versions)
+        self.texts_ = table.texts
         self.texts_[0].set_fontstyle("italic")
+        return table
 
     def _plot_images(
-        self, ax: "Axes | None", n_terms: int, labels: list[str], cmap: str
-    ) -> None:
+        self, ax: "Axes | None", parts: "list[_Part]", n_terms: int, cmap: str
+    ) -> Sheet:
         assert self.image is not None
-        n_notes, n_rows = 1 + any(labels), -(-n_terms // _TERMS_IN_A_ROW)
-        ax = self._use_axes(ax, (9.5, (1.2 + 0.16 * n_notes) * n_rows + 0.5))
-        sheet = Sheet(
-            ax, np.vstack([[self.image], self.supports]), cmap, gap=0.35, n_notes=n_notes
-        )
-        sheet.image(0, 0, self.image, "Query", labels[0])
-        if self.projection is None:
-            sheet.image(0, 1, np.tensordot(self.weights, self.supports, 1), "Pixel blend")
-        else:
-            sheet.before(0, 1, "→")
-            sheet.image(0, 1, self.projection, "Projection")
-        for term, weight in enumerate(self.weights[:n_terms]):
-            row, column = term // _TERMS_IN_A_ROW, 2 + term % _TERMS_IN_A_ROW
-            sheet.before(row, column, "+" if term else "=")
-            captions = f"weight {weight:.2g}", f"row {self.indices[term]}", labels[1 + term]
-            sheet.image(row, column, self.supports[term], *captions)
-        if len(rest := self.weights[n_terms:]):
-            note = f"+ {len(rest)} more,\n   {rest.sum():.2g} in all"
-            sheet.before(row, column + 1, note, ha="left", fontsize="small")
-        self.tiles_ = sheet.finish(right=1.2 if len(rest) else 0.02)
-        self.colorbars_ = sheet.colorbars
+        height = 3.0
+        for part, heading in parts:
+            n_cells = min(n_terms + 1, len(part.weights))
+            height += 11 * -(-n_cells // _TERMS_IN_A_ROW) + 1.5 * bool(heading)
+        shown = np.vstack([[self.image], *(part.supports for part, _ in parts)])
+        sheet = Sheet(self._use_axes(ax, (64, height)), shown, cmap, indent=2)
+        for part, heading in parts:
+            sheet.row(heading=heading)
+            sheet.image(self.image, Caption("Query", notes=(self._query_label(),)))
+            if part.projection is None:
+                sheet.image(
+                    np.tensordot(part.weights, part.supports, 1), Caption("Pixel blend")
+                )
+            else:
+                sheet.image(part.projection, Caption("Projection", sign="→"))
+            for term, (image, weight, row, label) in enumerate(part._terms(n_terms)):
+                notes, sign = (f"row {row}", label), "+" if term else "="
+                sheet.image(image, Caption(f"weight {weight}", weight, notes, sign))
+            if len(rest := part.weights[n_terms:]):
+                weight = f"{rest.sum():.2g}"
+                sheet.remark(Caption(f"weight {weight}", weight, (f"{len(rest)} more",), "+"))
+        self.tiles_, self.colorbars_ = sheet.tiles, sheet.colorbars
+        return sheet
+
+
+# One hull's support, and the heading over it.
+_Part = tuple[SupportDisplay, str]
 
 
 def _inverted(
