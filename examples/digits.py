@@ -38,7 +38,6 @@ top, bottom = left.subplots(2, height_ratios=[5, 2], gridspec_kw={"hspace": 0.08
 changes = right.subplots()
 
 HullDistanceDisplay(distances, name="Test digits").plot(top, bins=36, color="#2166ac")
-top.legend(frameon=False)
 top.set_title("Is it inside the training hull, and how far out?")
 SupportDisplay.from_estimator(hull, test[:1], n_terms=4, ax=bottom)
 bottom.set_title("Towards which training images?")

@@ -75,7 +75,7 @@ CHARTS = {
 def panel(pyplot):
     """One of two panels across a paper's page."""
     with pyplot.rc_context({"font.size": 8}):
-        figure, (ax, other) = pyplot.subplots(1, 2, figsize=(5.5, 2.4), layout="constrained")
+        _, (ax, other) = pyplot.subplots(1, 2, figsize=(5.5, 2.4), layout="constrained")
         other.set_axis_off()
         yield ax
 
@@ -118,9 +118,8 @@ def assert_legend_is_clear(ax):
     tops = [each.get_window_extent().y1 for each in [*ax.lines, *ax.patches]]
     for marks in ax.collections:
         if hasattr(marks, "get_segments"):
-            points = ax.transData.transform(
-                np.vstack([s for s in marks.get_segments() if len(s)])
-            )
+            ends = [end for segment in marks.get_segments() for end in segment]
+            points = ax.transData.transform(np.reshape(ends, (-1, 2)))
         else:
             points = marks.get_offset_transform().transform(marks.get_offsets())
         tops += points[:, 1].tolist()
@@ -157,6 +156,10 @@ def test_a_small_table_lists_fewer_supports_until_it_grows(panel):
     display.figure_.set_size_inches(12, 6)
     assert_legible(display)
     assert (display.texts_[-1].get_text(), display.texts_[0].get_fontsize()) == ("(2 more)", 8)
+
+
+def test_a_new_figure_has_room_for_every_term():
+    assert len(support(TEXTS, support_labels=LABELS).plot().texts_) == 1 + 10 + 1
 
 
 def test_shared_axes_without_a_layout_engine_leave_room_for_the_taller_legend(pyplot):

@@ -18,6 +18,7 @@ from sklearn.model_selection import train_test_split
 from skhull import (
     ConvexHullProjector,
     FarthestSamplesDisplay,
+    HullDistanceClassifier,
     HullDistanceDisplay,
     Pipeline,
     SupportDisplay,
@@ -64,7 +65,14 @@ SupportDisplay.from_estimator(pipe, query, X_train=train, y_train=train_topics, 
 plt.show()
 
 # %%
-# The same as a table, for many queries at once.
+# A classifier matches the text within each topic, and takes the topic that comes nearest.
+
+classifier = Pipeline([words, HullDistanceClassifier()]).fit(train, train_topics)
+SupportDisplay.from_estimator(classifier, query, X_train=train, n_terms=3)
+plt.show()
+
+# %%
+# Supports as a table, for many queries at once.
 
 table = pipe.project(test[:3]).supports(2, topic=train_topics, text=train)
 print(*(f"Query {number}: {text}" for number, text in enumerate(test[:3])), sep="\n")

@@ -22,12 +22,20 @@ class BaseDisplay:
     def _use_axes(self, ax: "Axes | None", size: tuple[float, float] | None = None) -> "Axes":
         """Record ``ax_`` and ``figure_``, making a figure of ``size`` ems if need be."""
         if ax is None:
-            import matplotlib.pyplot as plt
-
-            inches = size and tuple(np.multiply(size, plt.rcParams["font.size"] / 72))
-            _, ax = plt.subplots(figsize=inches, layout="constrained")
+            ax = _new_axes(size)
         self.ax_, self.figure_ = ax, ax.figure
         return ax
+
+
+def _new_axes(size: tuple[float, float] | None) -> "Axes":
+    import matplotlib.pyplot as plt
+
+    if size is None:
+        return plt.subplots(layout="constrained")[1]
+    inches = tuple(np.multiply(size, plt.rcParams["font.size"] / 72))
+    # Fill the figure, below a title, even before the layout engine has run.
+    margins = {"left": 0.01, "right": 0.99, "bottom": 0.01, "top": 1 - 2.2 / size[1]}
+    return plt.subplots(figsize=inches, layout="constrained", gridspec_kw=margins)[1]
 
 
 @dataclass(frozen=True)

@@ -316,7 +316,7 @@ def _inward_ticks(errors: Array) -> list[Any]:
     return [down if error else up for error in errors]
 
 
-def _rate(value: float, _position: int | None) -> str:
+def _rate(value: float, _position: float) -> str:
     """Label a tick, unless it is beside the legend and above any possible rate."""
     return number(round(value, 9)) if value < 1 + 1e-9 else ""
 

@@ -9,9 +9,11 @@ if TYPE_CHECKING:
     from matplotlib.text import Text
 
 # The height of a line, in ems. An em is the size of the font.
-LINE = 1.25
+LINE = 1.32
+# The most lines for a heading, which must keep its end however narrow the axes are.
+HEADING_LINES = 6
 # On a coarse screen, letters snap to pixels and take up to this much more room.
-_SLACK = 1.05
+_SLACK = 1.1
 
 
 class Ruler:
@@ -98,5 +100,5 @@ def n_lines(text: str) -> int:
 
 
 def size_in_points(ax: "Axes") -> tuple[float, float]:
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
-    return width, height
+    points_per_pixel = 72 / ax.figure.dpi
+    return points_per_pixel * ax.bbox.width, points_per_pixel * ax.bbox.height

@@ -41,13 +41,14 @@ class SpacedLocator(FixedLocator):
         scale, limits = axis.get_transform(), axis.get_view_interval()
         start, stop = np.sort(scale.transform(limits))
         length = size_in_points(axis.axes)[along]
-        places = (scale.transform(np.array(self.locs)) - start) / (stop - start) * length
+        candidates = np.array(super().__call__())
+        places = (scale.transform(candidates) - start) / (stop - start) * length
         ruler = Ruler(axis.majorTicks[0].label1.get_fontproperties())
         ticks, taken = [], -np.inf
-        for tick, place in zip(self.locs, places, strict=True):
+        for tick, place in zip(candidates, places, strict=True):
             label = axis.get_major_formatter()(tick)
             reach = ruler.size * (0.6 if along else 0.2 + ruler.width(label) / 2)
-            if 0 <= place + 1e-9 and place - reach >= taken:
+            if place > -1e-9 and place - reach >= taken:
                 ticks.append(tick)
                 taken = place + reach
         return ticks

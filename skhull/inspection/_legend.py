@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 # The legend's text shrinks before it takes more than this share of the axes' height.
 _TALLEST = 0.45
+# A band is kept while the legend needs this much of it. Each change moves the ticks, and a
+# layout engine may have measured their labels already.
+_FULL_ENOUGH = 0.7
 
 
 class LegendBand:
@@ -30,6 +33,7 @@ class LegendBand:
         self.below = blended_transform_factory(ax.transData, self._squeeze + ax.transAxes)
         self.legend: Any = None
         self._labels: list[Fitted] = []
+        self._kept_share = 0.0
         BeforeDrawing(ax, self)
 
     @classmethod
@@ -73,7 +77,13 @@ class LegendBand:
             ax.set_ylim(top=top, auto=None)
 
     def _share(self) -> float:
-        """Give the share of the axes' height that the legend needs, be it ours or the user's."""
+        needed = self._needed_share()
+        if not _FULL_ENOUGH * self._kept_share <= needed <= self._kept_share:
+            self._kept_share = 1.1 * needed
+        return self._kept_share
+
+    def _needed_share(self) -> float:
+        """Give the share of the axes' height that the legend needs, ours or the user's."""
         legend, frame = self.ax.get_legend(), self.ax.bbox
         if legend is None or not legend.get_visible():
             return 0

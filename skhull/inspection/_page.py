@@ -40,7 +40,7 @@ class Page(ABC):
 
     def _text(self, words: str = "", **style: Any) -> "Text":
         # A user's text is not TeX, whatever dollar signs it has.
-        style = {"va": "center", "parse_math": False, "in_layout": False} | style
+        style = {"va": "center", "parse_math": False, "in_layout": False, **style}
         self._texts.append(self.ax.text(0, 0, words, transform=self.transform, **style))
         return self._texts[-1]
 

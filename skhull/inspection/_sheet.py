@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from ._base import number
-from ._fonts import LINE, Ruler, n_lines, shrinking
+from ._fonts import HEADING_LINES, LINE, Ruler, n_lines, shrinking
 from ._images import is_signed
 from ._page import Page
 
@@ -23,7 +23,7 @@ _DIVERGING = "RdBu_r"
 # Lengths are in ems: between tiles, between tiles with a sign, and across a colour bar.
 _GAP, _SIGN, _BAR = 0.5, 1.4, 0.7
 # The font shrinks before a tile gets smaller than this, or a caption is cut shorter.
-_SMALLEST_TILE, _SHORTEST_CUT = 2.2, 6
+_SMALLEST_TILE, _SHORTEST_CUT = 2.2, 6.3
 # Tiles of this width are large enough: a row does not wrap to get larger ones.
 _AMPLE_TILE = 8
 # In a grid this wide, the further lines of a sum start under its first term.
@@ -165,7 +165,9 @@ class Sheet(Page):
         for em in shrinking(self.plain.size):
             room = width / em - left - self.bar_width
             for row in self.rows:
-                row.heading.set_text(self.bold.wrap(row.heading_words, width / em, 3))
+                row.heading.set_text(
+                    self.bold.wrap(row.heading_words, width / em, HEADING_LINES)
+                )
             grids = [self._grid(room, height / em, count, gap) for count in counts]
             wide_enough = [each for each in grids if each.pitch >= least_pitch] or grids[:1]
             grid = max(reversed(wide_enough), key=lambda each: min(each.tile, _AMPLE_TILE))
@@ -203,7 +205,7 @@ class Sheet(Page):
 
     def _grid(self, width: float, height: float, n_columns: int, gap: float) -> _Grid:
         """Give the largest tiles that so many columns allow."""
-        all_lines, height = 0, height - _GAP
+        all_lines, height = 0, height - 2 * _GAP  # A colour bar's lowest number hangs over.
         for row in self.rows:
             lines = self._positions(row, n_columns)[-1][0] + 1
             height -= lines * (row.above + row.below) + _heading_height(row)
@@ -221,7 +223,7 @@ class Sheet(Page):
             row.heading.set_position((0, top + _GAP))
             top += _heading_height(row)
             step, first = row.above + height + row.below, top + row.above
-            row.name.set_position((left, first + height / 2))
+            row.name.set_position((left - _GAP / 2, first + height / 2))
             if row.bar is not None:
                 x = left + n_columns * pitch + _GAP / 2
                 row.bar.set_points(np.array([[x, first + height], [x + _BAR, first]]))

@@ -212,7 +212,7 @@ class SupportDisplay(BaseDisplay):
         first = np.array([0])
         query, labels = take(samples, first), labels_of(y, first)
 
-        def support_of(result: HullProjection, **fields: Any) -> Self:
+        def support_of(result: HullProjection, **fields: Any) -> Any:
             support = result.supports()
             indices = support["row"]
             if X_train is None:
@@ -267,6 +267,7 @@ class SupportDisplay(BaseDisplay):
         self.tiles_: list[Any] = []
         self.texts_: list[Any] = []
         self.colorbars_: list[Any] = []
+        parts: list[_Part]
         if self.runner_up is not None:
             title = "Support in the two nearest classes"
             parts = [(self, self._heading("Predicted"))]
@@ -326,7 +327,8 @@ class SupportDisplay(BaseDisplay):
         height = 3.0
         for part, heading in parts:
             n_cells = min(n_terms + 1, len(part.weights))
-            height += 11 * -(-n_cells // _TERMS_IN_A_ROW) + 1.5 * bool(heading)
+            line = 9.7 + (part.support_labels is not None)
+            height += line * -(-n_cells // _TERMS_IN_A_ROW) + 1.5 * bool(heading)
         shown = np.vstack([[self.image], *(part.supports for part, _ in parts)])
         sheet = Sheet(self._use_axes(ax, (64, height)), shown, cmap, indent=2)
         for part, heading in parts:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ._fonts import LINE, Ruler, n_lines, shrinking
+from ._fonts import HEADING_LINES, LINE, Ruler, n_lines, shrinking
 from ._page import Page
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class _Plan(NamedTuple):
 
 def table_size(n_entries: int) -> tuple[float, float]:
     """Give the ems of a figure for so many entries, under a title and the columns' names."""
-    return 65, 2.3 * (n_entries + 1) + 4
+    return 65, 2.5 * (n_entries + 1) + 3
 
 
 class Table(Page):
@@ -91,10 +91,11 @@ class Table(Page):
     def _choices(self, height: float) -> Iterator[tuple[list[Entry], float, int]]:
         """Give entries, a font size and the most lines for a text, from best to worst."""
         size, small = self.plain.size, _SMALL * self.plain.size
-        for entries in self.versions:
-            if len(entries) * LINE * small < height:
-                for em, most_lines in (size, 3), (small, 3), (small, 2), (small, 1):
-                    yield entries, em, most_lines
+        versions = [each for each in self.versions if len(each) * LINE * small < height]
+        for entries in versions:
+            yield from [(entries, size, 3), (entries, small, 3), (entries, small, 2)]
+        for entries in versions:
+            yield entries, small, 1
         for em in shrinking(small):
             yield self.versions[-1], em, 1
 
@@ -111,7 +112,7 @@ class Table(Page):
                 numbers,
                 self.plain.wrap(text, width - left, most_lines)
                 if numbers
-                else self.bold.wrap(text, width, 3),
+                else self.bold.wrap(text, width, HEADING_LINES),
                 self.plain.cut(label, label_width),
             )
             for numbers, text, label in entries
