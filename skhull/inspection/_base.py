@@ -20,13 +20,22 @@ class BaseDisplay:
     """A Display stores computed values. Only its ``plot`` imports matplotlib."""
 
     def _use_axes(self, ax: "Axes | None", size: tuple[float, float] | None = None) -> "Axes":
-        """Record ``ax_`` and ``figure_``, making a figure of ``size`` inches if need be."""
+        """Record ``ax_`` and ``figure_``, making a figure of ``size`` ems if need be."""
         if ax is None:
-            import matplotlib.pyplot as plt
-
-            _, ax = plt.subplots(figsize=size, layout="constrained")
+            ax = _new_axes(size)
         self.ax_, self.figure_ = ax, ax.figure
         return ax
+
+
+def _new_axes(size: tuple[float, float] | None) -> "Axes":
+    import matplotlib.pyplot as plt
+
+    if size is None:
+        return plt.subplots(layout="constrained")[1]
+    inches = tuple(np.multiply(size, plt.rcParams["font.size"] / 72))
+    # Fill the figure, below a title, even before the layout engine has run.
+    margins = {"left": 0.01, "right": 0.99, "bottom": 0.01, "top": 1 - 2.2 / size[1]}
+    return plt.subplots(figsize=inches, layout="constrained", gridspec_kw=margins)[1]
 
 
 @dataclass(frozen=True)
@@ -68,8 +77,10 @@ class Chain:
 
     @property
     def is_penalised(self) -> bool:
-        """Whether the last step is a projector whose distances include a ``locality``."""
-        return isinstance(self.last, ConvexHullProjector) and self.last._options.locality > 0
+        """Whether the last step's distances include a ``locality``."""
+        return (
+            not isinstance(self.last, HullOutlierDetector) and self.last._options.locality > 0
+        )
 
 
 class Measure(NamedTuple):
