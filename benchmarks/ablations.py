@@ -13,7 +13,7 @@ from unittest.mock import patch
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from skhull.outliers._score import checks, scorer, space, within, yardsticks
+from skhull.outliers._score import calibration, checks, scorer, space, within, yardsticks
 from skhull.outliers._table import order
 
 from . import outliers
@@ -50,6 +50,7 @@ def tables() -> None:
         "Pooled by 10": constant(yardsticks, "_POOLED", 10),
         "Range margin of 0.3, not 0.03": margin(spreads=0.3),
         "Rare share of 0.005, not 0.05": margin(share=0.005),
+        "5 folds, not 20": constant(calibration, "N_FOLDS", 5),
         "Yardsticks at 0.99, not 0.95": constant(yardsticks, "_FAR", 0.99),
     }
     files = [
@@ -106,6 +107,7 @@ def vectors() -> None:
         "No hull: ``n_neighbors=1``": {"n_neighbors": 1},
         "``locality=0.1``": {"locality": 0.1},
         '``metric="table"``': {"metric": "table"},
+        "Length margin of 0.3, not 0.7": margin(log_length=0.3),
         "Other readings at 0.95, not 0.995": constant(yardsticks, "_FAR_FOR_VECTORS", 0.95),
     }
     tasks = {

@@ -37,13 +37,21 @@ FILES = {
     "penguins": [],
     "smoking": ["cigsale"],
 }
+# The score's constants were not chosen on these. At most 8,000 rows of each are taken.
+OTHER_FILES = {
+    "bike": ["cnt", "instant", "dteday"],
+    "churn": ["Churn", "customerID"],
+    "diamonds": ["price"],
+    "hotel": ["avg_price_per_room", "arrival_date"],
+}
 N_SPLITS = 3
 
 
 def real_tables() -> Iterator[tuple[str, pd.DataFrame]]:
-    for name, dropped in FILES.items():
+    for name, dropped in (FILES | OTHER_FILES).items():
         if path := find(f"{name}.csv"):
-            table = pd.read_csv(path).drop(columns=dropped)
+            table = pd.read_csv(path, na_values=" ").drop(columns=dropped)
+            table = table.sample(8000, random_state=0) if len(table) > 8000 else table
             texts = table.select_dtypes(exclude="number").columns
             yield name.title(), table.astype(dict.fromkeys(texts, object))
     yield "Breast cancer", datasets.load_breast_cancer(as_frame=True).data
@@ -135,7 +143,13 @@ def faults() -> None:
             by_kind[kind][name.lower() not in FILES].append(shares)
     means = {k: [np.mean(x, axis=0) if x else None for x in v] for k, v in by_kind.items()}
     rows = ([kind, *map(both, shares)] for kind, shares in means.items())
-    print_table(["Mean", "The files", "scikit-learn's"], rows)
+    print_table(["Mean", "The first six", "The others"], rows)
+
+    files = [table for name, table in real_tables() if name.lower() in FILES]
+    found = [caught(table, lambda train: hull(train.sort_index())) for table in files]
+    means = (np.mean([x[kind] for x in found if kind in x]) for kind in kinds)
+    print("The first six, with the training rows in the order of their files\n")
+    print_table(kinds, [[f"{share:.1%}" for share in means]])
 
 
 def series(n: int, seed: int, d: int = 10) -> np.ndarray:
