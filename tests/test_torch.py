@@ -387,6 +387,13 @@ def test_clone_shares_the_module_and_nothing_else(net, images):
     assert list(twin.fit_transform(images)) == ["torchembedder0", "torchembedder1"]
 
 
+def test_features_of_several_layers_are_named_by_layer(net, images):
+    embedder = TorchEmbedder(net, layer=["5", "0", None, "5"], pooling="mean")
+    table = embedder.set_output(transform="pandas").fit_transform(images)
+    assert " ".join(table) == "5_0 5_1 0_0 0_1 0_2 0_3 output_0 output_1 5_2 5_3"
+    assert_close(table[["output_0", "output_1"]], run(net, images))
+
+
 def test_pickle(net, images):
     embedder = TorchEmbedder(net, layer="2", pooling="mean").fit(images)
     restored = pickle.loads(pickle.dumps(embedder))

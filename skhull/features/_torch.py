@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     import torch
 
     from ._network import Network
+    from ._network.feed import Batch
 
 # What a fit on an array records, and a later fit on texts must not leave behind.
 _ARRAY_ATTRIBUTES = (
@@ -50,7 +54,8 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
     ----------
     module : torch.nn.Module
         The network, which may be compiled, exported, scripted or quantised. The first axis
-        of its input and outputs must count samples.
+        of its input and outputs must count samples. A ``SentenceTransformer`` takes texts
+        with no ``preprocess``, and its output is that of its ``encode``.
 
     layer : str or list of str, default=None
         The layer to read, named as in ``module.named_modules()``, or several, whose
@@ -86,6 +91,12 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
     device : str or torch.device, default=None
         Where to run, such as ``"cuda"``. By default, where the module is. A module that
         is elsewhere is copied there for each call.
+
+    memory : str or path, default=None
+        A folder that keeps features by sample and layer, so that a search runs each sample
+        once. Processes may share it. Other weights, code, pooling or input give new
+        features, and a module or pooling that cannot be fingerprinted is refused. The
+        module is never written. See :ref:`embed_once`.
 
     Attributes
     ----------
@@ -143,6 +154,7 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         preprocess: Callable[[Any], Any] | None = None,
         batch_size: int = 256,
         device: str | torch.device | None = None,
+        memory: str | PathLike[str] | None = None,
     ) -> None:
         self.module = module
         self.layer = layer
@@ -152,6 +164,7 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         self.preprocess = preprocess
         self.batch_size = batch_size
         self.device = device
+        self.memory = memory
 
     @atomic_fit
     def fit(self, X: Data, y: Data = None) -> Self:
@@ -171,9 +184,12 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         self : TorchEmbedder
             The fitted transformer.
         """
+        from ._network import is_sentence_transformer
+
         for name in _ARRAY_ATTRIBUTES:
             self.__dict__.pop(name, None)
-        self._form = form_of(X, has_preprocess=self.preprocess is not None)
+        takes_objects = self.preprocess is not None or is_sentence_transformer(self.module)
+        self._form = form_of(X, has_preprocess=takes_objects)
         inputs = self._read(X, reset=True)
         network = self._network(inputs)
         with network.evaluating():
@@ -203,21 +219,46 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
         check_is_fitted(self)
         inputs = self._read(X, reset=False)
         network = self._network(inputs)
-        batches = network.embed(
-            inputs,
-            self.batch_size,
-            self.feature_axes_,
-            self._masked_layers,
-            ignores_padding=self._ignores_padding,
-            can_drop_padding=self._can_drop_padding,
-        )
         with network.evaluating():
+            batches = network.embed(
+                inputs,
+                self.batch_size,
+                self._runner(network),
+                ignores_padding=self._ignores_padding,
+                can_drop_padding=self._can_drop_padding,
+            )
             for number, (rows, parts) in enumerate(batches):
                 self._check_sizes([part.shape[1] for part in parts])
                 if number == 0:
                     out = np.empty((len(inputs), self._n_features_out), parts[0].dtype)
                 out[rows] = np.hstack(parts)
         return out
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Name the features: by their layer, as in ``"layer2_0"``, if there are several.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked against the names seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+            The names. Among several layers, the module's own output is ``"output"``. The
+            features of a single layer are ``"torchembedder0"`` and so on.
+        """
+        names = super().get_feature_names_out(input_features)
+        layers = _as_sequence(self._options.layer)
+        if len(layers) == 1:
+            return names
+        counts: Counter[str] = Counter()  # A layer that is listed twice counts on.
+        for index, layer in enumerate(
+            np.repeat([x or "output" for x in layers], self.layer_sizes_)
+        ):
+            names[index] = f"{layer}_{counts[layer]}"
+            counts[layer] += 1
+        return names
 
     @property
     def _n_features_out(self) -> int:
@@ -234,6 +275,21 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
             preprocess=self._options.preprocess,
             device=self.device,
         )
+
+    def _runner(self, network: Network) -> Callable[[Batch, int], list[Array]]:
+        axes, masked_layers = self.feature_axes_, self._masked_layers
+        if self.memory is None:
+            return partial(network.run, axes=axes, masked_layers=masked_layers)
+        from ._memory import Memory
+
+        return Memory(
+            self.memory,
+            network,
+            axes,
+            masked_layers,
+            ignores_padding=self._ignores_padding,
+            runs_alone=bool(self.batch_size == 1),
+        ).run
 
     def _read(self, X: Data, *, reset: bool) -> Inputs:
         if self._form is Form.OBJECTS:
@@ -272,6 +328,10 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     def _check_resources(self) -> None:
         check_integer(self.batch_size, "batch_size")
+        if not isinstance(self.memory, str | PathLike | None) or self.memory == "":
+            raise TypeError(
+                f"memory must be the path of a folder, or None; got {self.memory!r}."
+            )
 
     def _check_sizes(self, sizes: list[int]) -> None:
         if sizes != (fitted := self.layer_sizes_.tolist()):
@@ -282,9 +342,13 @@ class TorchEmbedder(ClassNamePrefixFeaturesOutMixin, Transformer):
             )
 
     def _migrate_from_1(self) -> None:
+        self.memory = None  # This step already reads all options.
         super()._migrate_from_1()
         if self.__sklearn_is_fitted__():
             self._masked_layers = []
+
+    def _migrate_from_3(self) -> None:
+        self.memory = None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "layer_sizes_")

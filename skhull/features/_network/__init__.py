@@ -4,5 +4,6 @@ This package imports torch, so it is itself imported on first use.
 """
 
 from .network import Network
+from .sentences import is_sentence_transformer
 
-__all__ = ["Network"]
+__all__ = ["Network", "is_sentence_transformer"]

@@ -12,6 +12,7 @@ from .._samples import Fields, Inputs
 from .kinds import Kind, kinds_of
 from .modules import dtype_of, placed
 from .padding import padded
+from .sentences import SentenceEncoder
 
 
 class Batch(NamedTuple):
@@ -34,6 +35,7 @@ class Feed:
         inputs: Inputs,
     ) -> None:
         self.device = device
+        self.tokenize = module.tokenize if isinstance(module, SentenceEncoder) else None
         if isinstance(inputs, Fields) or inputs.dtype == object:
             self.dtype, self.takes_ids = dtype_of(module) or torch.float32, False
             self.preprocess = placed(preprocess, device)
@@ -65,6 +67,10 @@ class Feed:
             batch = torch.from_numpy(inputs.copy()).to(self.device, self.batch_dtype)
         if self.preprocess is not None:
             batch = self._preprocessed(batch)
+        if self.tokenize is not None and not isinstance(batch, Mapping):
+            if isinstance(batch, Tensor):
+                raise ValueError("A SentenceTransformer takes texts or a tokenizer's output.")
+            batch = self.tokenize(batch)
         if not isinstance(batch, Mapping):
             return Batch((self._cast(batch),), {})
         if isinstance(batch.get("attention_mask"), list):

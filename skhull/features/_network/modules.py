@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from . import graphs
+from .sentences import SentenceEncoder, is_sentence_transformer
 
 # Clones share a module, so one thread's hooks and modes must not meet another's batch.
 _LOCK = RLock()
@@ -20,6 +21,8 @@ _LOCK = RLock()
 def as_module(module: Any) -> nn.Module:
     if isinstance(module, torch.export.ExportedProgram):
         return module.module()
+    if is_sentence_transformer(module):
+        return SentenceEncoder(module)
     if not isinstance(module, nn.Module):
         raise TypeError(f"module must be a torch.nn.Module; got {type(module)}.")
     return module

@@ -75,7 +75,7 @@ class Network:
                 axes = np.array(trial.run(self.module, args, kwargs))
             is_given_a_mask = masks.mask_among(kwargs, n_samples) is not None
             masked_layers = [] if is_given_a_mask else scout.masked_layers
-            parts = self._run(self.feed(inputs), n_samples, axes, masked_layers)
+            parts = self.run(self.feed(inputs), n_samples, axes, masked_layers)
             pair = self._hidden_and_cut(inputs, axes) if is_given_a_mask else None
             return Survey(
                 sizes=np.array([part.shape[1] for part in parts]),
@@ -90,13 +90,15 @@ class Network:
         self,
         inputs: Inputs,
         batch_size: int,
-        feature_axes: Array,
-        masked_layers: Sequence[str],
+        run: Callable[[Batch, int], list[Array]],
         *,
         ignores_padding: bool,
         can_drop_padding: bool,
     ) -> Iterator[tuple[Array, list[Array]]]:
-        """Give the positions of some samples at a time, and their features at each tap."""
+        """Give the positions of some samples at a time, and their features at each tap.
+
+        Those come from ``run``, which gets each batch and its number of samples.
+        """
         order = longest_first(inputs)
         for part in gen_batches(len(inputs), min(int(batch_size), self.largest_batch)):
             positions = order[part]
@@ -109,9 +111,7 @@ class Network:
                 ignored=ignores_padding,
                 optional=can_drop_padding,
             ):
-                parts = self._run(
-                    Batch(batch.args, kwargs), len(rows), feature_axes, masked_layers
-                )
+                parts = run(Batch(batch.args, kwargs), len(rows))
                 is_real = rows < len(positions)  # The others only filled the batch.
                 yield positions[rows[is_real]], [part[is_real] for part in parts]
 
@@ -128,7 +128,7 @@ class Network:
             return None
         try:
             hidden, cut = (
-                np.hstack(self._run(Batch((), kwargs), n_samples, axes, ())) for kwargs in pair
+                np.hstack(self.run(Batch((), kwargs), n_samples, axes, ())) for kwargs in pair
             )
         except (RuntimeError, ValueError, IndexError, AssertionError):
             return None
@@ -148,7 +148,7 @@ class Network:
         change, size = (np.quantile(np.abs(each), [0.5, 1]) for each in (hidden - cut, cut))
         return bool(size[1] > 0 and (change <= share * size).all())
 
-    def _run(
+    def run(
         self, batch: Batch, n_samples: int, axes: Array, masked_layers: Sequence[str]
     ) -> list[Array]:
         """Give the features at each tap, as matrices."""

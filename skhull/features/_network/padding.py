@@ -63,7 +63,7 @@ def groups(
         width = mask.shape[1]
         kwargs = _rotated(kwargs, starts, width)
         if ignored:
-            stops = (mask * torch.arange(1, width + 1, device=mask.device)).amax(dim=1)
+            stops = _stops(mask)
             allowed = _PADDING_ON_A_CPU if mask.is_cpu else _PADDING_ON_A_GPU
         else:
             stops, allowed = torch.full_like(starts, width), 0
@@ -79,6 +79,12 @@ def groups(
         count = np.searchsorted(np.cumsum(longest - ends[rest]), allowed, side="right")
         rows, rest = rest[:count], rest[count:]
         yield rows, _cut(kwargs, (n_samples, width), rows, max(longest, 1))
+
+
+def unpadded_lengths(kwargs: Arguments, n_samples: int) -> Array | None:
+    """Give each sample's length without its padding on the right, if `groups` can cut that."""
+    mask = _mask_over_all(kwargs, n_samples)
+    return None if mask is None else _stops(mask).cpu().numpy()
 
 
 def hidden_and_cut(kwargs: Arguments, n_samples: int) -> tuple[Arguments, Arguments] | None:
@@ -104,15 +110,19 @@ def hidden_and_cut(kwargs: Arguments, n_samples: int) -> tuple[Arguments, Argume
 
 
 def _mask_over_all(kwargs: Arguments, n_samples: int) -> Tensor | None:
-    """Give the padding mask, if each other argument is a flag or has a value for each token."""
+    """Give the padding mask, if each other argument is a setting or has a value a token."""
     mask = masks.mask_among(kwargs, n_samples)
     if mask is None:
         return None
     for value in kwargs.values():
         is_by_token = isinstance(value, Tensor) and value.shape[:2] == mask.shape
-        if not (is_by_token or isinstance(value, bool | None)):
+        if not (is_by_token or isinstance(value, int | str | None)):
             return None
     return mask
+
+
+def _stops(mask: Tensor) -> Tensor:
+    return (mask * torch.arange(1, mask.shape[1] + 1, device=mask.device)).amax(dim=1)
 
 
 def _rotated(kwargs: Arguments, starts: Tensor, width: int) -> Arguments:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from .graphs import is_exported
+from .sentences import OUTPUTS
 
 
 class Tap(NamedTuple):
@@ -53,7 +54,7 @@ def find_tap(module: nn.Module, name: str | None) -> Tap:
 
 def first_tensor(output: Any) -> Tensor | None:
     if isinstance(output, Mapping):
-        output = list(output.values())
+        output = [output[name] for name in OUTPUTS if name in output] or list(output.values())
     if isinstance(output, tuple | list):
         return next((t for t in map(first_tensor, output) if t is not None), None)
     return output if isinstance(output, Tensor) else None
