@@ -7,14 +7,21 @@ the training hull in every hidden layer.
 """
 
 from collections import OrderedDict
+from tempfile import TemporaryDirectory
 
 import matplotlib.pyplot as plt
 import torch
 from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GridSearchCV, train_test_split
 from torch import nn
 
-from skhull import ConvexHullProjector, HullDistanceDisplay, Pipeline, TorchEmbedder
+from skhull import (
+    ConvexHullProjector,
+    HullDistanceClassifier,
+    HullDistanceDisplay,
+    Pipeline,
+    TorchEmbedder,
+)
 
 X, y = load_digits(return_X_y=True)
 images = (X / 16).astype("float32").reshape(-1, 1, 8, 8)
@@ -49,3 +56,17 @@ for ax, (layer, _) in zip(axes.flat, network.named_children(), strict=True):
     HullDistanceDisplay.from_estimator(pipe, test, ax=ax, bins=30)
     ax.set_title(f"{layer}: {pipe[-1].n_features_in_} features")
 plt.show()
+
+# %%
+# Which layer suits a classifier by hulls? With ``memory``, the search runs each image once
+# for each layer, however many folds and settings there are. See :ref:`embed_once`.
+
+grid = {
+    "torchembedder__layer": ["pixels", "convolution", "dense"],
+    "hulldistanceclassifier__n_neighbors": [1, None],
+}
+with TemporaryDirectory() as folder:
+    pipe = Pipeline([TorchEmbedder(network, memory=folder), HullDistanceClassifier()])
+    search = GridSearchCV(pipe, grid, cv=3).fit(train, y_train)
+    print(search.best_params_)
+    print(f"Test accuracy: {search.score(test, y_test):.1%}")
