@@ -104,6 +104,13 @@ def test_an_equal_module_shares_features(embed, net, X, passes, same):
     assert passes == [12, 1]
 
 
+def test_a_hook_that_is_added_again_shares_features(embed, net, X, passes):
+    for _ in range(2):
+        with net.register_forward_hook(lambda _, __, output: -output):
+            embed(net, X)
+    assert passes == [12, 1]
+
+
 class Tokens(nn.Embedding):
     def forward(self, ids, attention_mask):
         return super().forward(ids)

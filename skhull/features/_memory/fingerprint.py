@@ -21,6 +21,7 @@ from .._network import graphs, sentences
 from . import code
 
 _ATOMS = (type(None), type(...), bool, int, float, complex, str, bytes)
+_HOOK_TABLES = [name for name in vars(nn.Module()) if name.startswith("_forward_")]
 
 
 class _Refusal(ValueError):
@@ -138,7 +139,17 @@ def _layer_parts(layer: nn.Module) -> dict[str, Any]:
     attributes.pop("_compiled_call_impl", None)
     if "_orig_mod" in layer._modules:  # Compiling changes no more than rounding.
         attributes = {name: getattr(layer, name) for name in vars(nn.Module())}
-    return {"class": type(layer), **dict(sorted(attributes.items()))}
+    return {"class": type(layer), **dict(sorted(attributes.items())), **_hooks(layer)}
+
+
+def _hooks(layer: nn.Module) -> dict[str, Any]:
+    """Give the tables of hooks with ranks for ids, which count all hooks of a process."""
+    tables = {name: getattr(layer, name) for name in _HOOK_TABLES}
+    ids = sorted({number for table in tables.values() for number in table})
+    return {
+        name: {ids.index(number): hook for number, hook in table.items()}
+        for name, table in tables.items()
+    }
 
 
 def _pickled_parts(value: Any) -> dict[str, Any]:
