@@ -5,6 +5,7 @@ Run as ``python -m benchmarks.classifier [calibration] [options] [labels]``; by 
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -12,9 +13,9 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skhull import HullDistanceClassifier
 from skhull.hull import _probabilities
@@ -40,8 +41,14 @@ def calibration_error(model, X: np.ndarray, y: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / len(y))
 
 
-def logistic_regression():
-    return make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=500))
+def logistic_regression(X: np.ndarray, y: np.ndarray):
+    """Give it the penalty with the least log loss in three folds, on rows of mean spread 1."""
+    scale = FunctionTransformer(partial(np.multiply, 1 / X.std(axis=0).mean()))
+    model = make_pipeline(
+        StandardScaler(with_std=False), scale, LogisticRegression(max_iter=300)
+    )
+    grid = {"logisticregression__C": [0.001, 0.01, 0.1, 1]}
+    return GridSearchCV(model, grid, scoring="neg_log_loss", cv=3).fit(X, y).best_estimator_
 
 
 def calibration() -> None:
@@ -51,7 +58,7 @@ def calibration() -> None:
         models = [
             HullDistanceClassifier(),
             CalibratedClassifierCV(HullDistanceClassifier(), cv=3),
-            logistic_regression(),
+            logistic_regression(X, y),
         ]
         ours, *others = (calibration_error(model.fit(X, y), Q, z) for model in models)
         return [ours, uncapped, *others]
@@ -81,7 +88,7 @@ def labels() -> None:
         y = (y + is_wrong * rng.integers(1, y.max() + 1, len(y))) % (y.max() + 1)
         for scores in (
             -HullDistanceClassifier().fit_transform(X, y),
-            cross_val_predict(logistic_regression(), X, y, method="predict_log_proba"),
+            cross_val_predict(logistic_regression(X, y), X, y, method="predict_proba"),
         ):
             own, scores[rows, y] = scores[rows, y], -np.inf
             yield f"{average_precision_score(is_wrong, scores.max(axis=1) - own):.3f}"

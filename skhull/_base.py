@@ -15,7 +15,7 @@ from ._typing import Array, Data
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 # The options that say how to work, not what to answer.
-_RESOURCES = ("max_steps", "device", "n_jobs", "verbose", "batch_size")
+_RESOURCES = ("max_steps", "device", "n_jobs", "verbose", "batch_size", "memory")
 # The layout of a pickle. Raise it, and add a step of migration, whenever that changes.
 _FORMAT = 4
 
