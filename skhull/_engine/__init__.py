@@ -30,10 +30,9 @@ from .sparse.table import (
     less_row,
     table_of,
 )
-from .tolerances import ABSOLUTE_TIE, DEFAULT_TOLERANCE, RELATIVE_TIE, precision
+from .tolerances import DEFAULT_TOLERANCE, RELATIVE_TIE, precision
 
 __all__ = [
-    "ABSOLUTE_TIE",
     "DEFAULT_TOLERANCE",
     "IN_MEMORY",
     "RELATIVE_TIE",

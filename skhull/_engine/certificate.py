@@ -153,6 +153,28 @@ def has_converged(
     return excess <= (ABSOLUTE_GAP + 4 * error) * size
 
 
+@register_jitable
+def may_be_zero(distance: float, bound: float) -> bool:
+    """Tell whether a bound proves so little of a distance that it could all be rounding."""
+    return bound <= distance / 2
+
+
+def proves_distance(
+    distance: float,
+    bound: float,
+    accuracy: Accuracy,
+    locality: float,
+    size: float,
+    normal: Array,
+    sizes: Array,
+) -> bool:
+    """Tell, outside a kernel, whether a distance above 0 has converged along a unit normal."""
+    if may_be_zero(distance, bound):
+        return False
+    own_size = float(np.abs(normal) @ sizes)
+    return bool(has_converged(distance, bound, accuracy, locality, len(sizes), size, own_size))
+
+
 @vectorised
 def size_along(residual: Array, sizes: Array, locality: float) -> float:
     """Weight the columns' sizes by a residual's direction. With a penalty, all count."""

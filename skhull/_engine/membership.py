@@ -21,14 +21,13 @@ from scipy import sparse
 from .certificate import Tolerance, lengths, misses
 from .data.hull import Hull, power_of_two
 from .problem import Problem, Resources, Solution, stacked, weight_matrix
-from .runtime.batching import blocks, chunks
+from .runtime.batching import batches_by_key, blocks, chunks
 from .runtime.vectors import Array
 from .solve import solve
 from .sparse.table import Matrix, as_dense, as_sparse
 from .tolerances import DEFAULT_TOLERANCE, NARROWEST_WIDTH, float64_error
 from .tolerances import precision as dtype_precision
 from .tuning import FEWEST_BYTE_COLUMNS, LIKE_COLUMNS, MOST_METRICS, NARROW_COLUMN
-from .wide_columns import alike
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ class _Test:
                 return
             attempts = [
                 self._attempt(self.hull.rescaled(factors[some[0]]), queries[some])
-                for some in alike(factors)
+                for some in batches_by_key(factors)
             ]
             queries, factors = map(np.concatenate, zip(*attempts, strict=True))
 

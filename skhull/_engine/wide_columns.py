@@ -14,7 +14,7 @@ into play. The best weights and the best bound are kept, and are judged in the t
 See "Wide columns" in ``docs/numerics.rst``.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +26,7 @@ from .data.hull import Hull
 from .loop import ColumnGeneration
 from .pricing.protocol import Pricer
 from .problem import Problem, Solution
+from .runtime.batching import batches_by_key
 from .runtime.vectors import Array
 from .tolerances import IDLE_COLUMNS, SHRUNK_WIDTHS, SLIGHT_MISS
 
@@ -48,18 +49,18 @@ def settle(
 ) -> Solution:
     """Give better answers for some queries, whose claims were judged to be this solution."""
     normals = claims.points.residuals[which] * pricer.hull.unit
-    search = _Search(
+    shrinking = _Shrinking(
         pricer,
         replace(problem.of_queries(which), with_residuals=True),
         claims,
         which,
         replace(solution.of_queries(which), residuals=normals),
     )
-    for width, idle in zip(SHRUNK_WIDTHS, IDLE_COLUMNS, strict=True):
-        for share in (0.0, idle, 0.0):
-            if len(queries := np.flatnonzero(is_open(search.best))):
-                search.attempt(queries, solve, width, share)
-    best = search.best
+    for width, idle_share in zip(SHRUNK_WIDTHS, IDLE_COLUMNS, strict=True):
+        for idle in (None, idle_share, None):
+            if len(queries := np.flatnonzero(is_open(shrinking.best))):
+                shrinking.attempt(queries, solve, width, idle)
+    best = shrinking.best
     return replace(
         best,
         out_of_steps=solution.out_of_steps[which] & ~best.converged,
@@ -67,13 +68,7 @@ def settle(
     )
 
 
-def alike(keys: Array) -> Iterator[Array]:
-    """Give the positions of each set of equal rows. Those queries can share a metric."""
-    _, labels, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-    return iter(np.split(np.argsort(labels.ravel(), kind="stable"), counts.cumsum())[:-1])
-
-
-class _Search:
+class _Shrinking:
     """The best answers so far of some queries, and what was last tried for each."""
 
     def __init__(
@@ -84,14 +79,18 @@ class _Search:
         self.best = self.latest = first
         self.shares = np.ones(self.Q.shape)  # What the latest solve left of each column.
 
-    def attempt(self, queries: Array, solve: Solver, width: float, idle: float) -> None:
-        """Shrink by the support or, if ``idle`` is not 0, by the range of idle columns."""
+    def attempt(self, queries: Array, solve: Solver, width: float, idle: float | None) -> None:
+        """Solve once more, and keep what is better.
+
+        A column's width is that of the latest support. But if its share of the residual is
+        below ``idle``, it is the whole range.
+        """
         shares, is_slight = self._choose(queries, width, idle)
         is_new = (shares != self.shares[queries]).any(axis=1)
         queries, shares, is_slight = queries[is_new], shares[is_new], is_slight[is_new]
         self.shares[queries] = shares
         has_own_rows = (self.problem.n_neighbors or np.inf) < len(self.hull.distinct)
-        for group in alike(np.c_[shares, is_slight, queries * has_own_rows]):
+        for group in batches_by_key(np.c_[shares, is_slight, queries * has_own_rows]):
             some, hull = queries[group], self.hull
             starts = None if idle else self.latest.weights[some]
             problem = replace(self.problem.of_queries(some), reproducible=True, starts=starts)
@@ -104,7 +103,7 @@ class _Search:
             found, owes_locality = solve(hull, self.Q[some], problem)
             self._keep(some, found, owes_locality | is_slight[group] & self.owes_locality[some])
 
-    def _choose(self, queries: Array, width: float, idle: float) -> tuple[Array, Array]:
+    def _choose(self, queries: Array, width: float, idle: float | None) -> tuple[Array, Array]:
         """Give the shares (m, d) to which columns shrink, and which weights nearly do."""
         hull, Q, (low, high) = self.hull, self.Q[queries], self.hull.table.box
         spreads, distances = hull.table.columns.safe_spreads, self.best.distances[queries]

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..certificate import Accuracy, column_rounding, has_converged, lengths
+from ..certificate import Accuracy, column_rounding, lengths, proves_distance
 from ..data.hull import Hull, power_of_two
 from ..membership import separate
 from ..problem import Problem, Resources, weight_matrix
@@ -90,11 +90,10 @@ def find_gap(A: Matrix, B: Matrix, resources: Resources) -> Gap:
 
 def _have_met(pair: _Pair, slab: _Slab) -> bool:
     """Tell whether there is a common point, or a slab as wide as the pair is apart."""
-    if not (pair.distance and slab.width > pair.distance / 2):
-        return not pair.distance
-    size, own_size = lengths(pair.sizes[None])[0], float(np.abs(slab.normal) @ pair.sizes)
-    distance, d = max(pair.distance, slab.width), len(pair.sizes)
-    return bool(has_converged(distance, slab.width, Accuracy(0.0), 0.0, d, size, own_size))
+    distance, size = max(pair.distance, slab.width), lengths(pair.sizes[None])[0]
+    return not pair.distance or proves_distance(
+        distance, slab.width, Accuracy(0.0), 0.0, size, slab.normal, pair.sizes
+    )
 
 
 class _Side:

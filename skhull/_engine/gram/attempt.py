@@ -23,6 +23,7 @@ from ..certificate import (
     dual_bound,
     dual_value,
     has_converged,
+    may_be_zero,
     size_along,
 )
 from ..data.hull import Hull
@@ -305,7 +306,7 @@ def _is_proved(
     if state.lower_bound > task.thresholds[query]:
         return True
 
-    if not locality and bound <= distance / 2:
+    if not locality and may_be_zero(distance, bound):
         if state.n_missed or not is_zero(distance, extent):
             return False
         state.distance = state.lower_bound = 0.0
@@ -316,9 +317,8 @@ def _is_proved(
             return False
         size = max(radius, target_length) if locality else radius
         own_size = size_along(tile.directions[i], task.safe_spreads, locality)
-        if not has_converged(
-            distance, bound, Accuracy(task.tol, 0.0), locality, d, size, own_size
-        ):
+        accuracy = Accuracy(task.tol, 0.0)
+        if not has_converged(distance, bound, accuracy, locality, d, size, own_size):
             return False
     return not task.must_be_unique or _is_unique(gram, task, tile, i, mean, extent, is_refined)
 

@@ -1,10 +1,12 @@
-"""Cutting work into pieces that fit in memory."""
+"""Cutting work into pieces that fit in memory, or that can be done together."""
 
 from collections.abc import Iterator
 
+import numpy as np
 from sklearn import get_config
 
 from ..tuning import CHUNK_VALUES
+from .vectors import Array
 
 
 def memory_budget() -> int:
@@ -23,3 +25,9 @@ def blocks(n: int, bytes_each: int, n_threads: int = 1, largest: int = 2**30) ->
     size = max(1, min(largest, memory_budget() // (n_threads * bytes_each)))
     count = min(-(-n // (size * n_threads)) * n_threads, n)
     return [slice(n * k // count, n * (k + 1) // count) for k in range(count)]
+
+
+def batches_by_key(keys: Array) -> list[Array]:
+    """Give the positions of each set of equal rows, such as queries that share a metric."""
+    _, labels, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    return np.split(np.argsort(labels.ravel(), kind="stable"), counts.cumsum())[:-1]

@@ -26,7 +26,7 @@ from ..certificate import (
     column_rounding,
     dual_bound,
     dual_value,
-    has_converged,
+    proves_distance,
 )
 from ..data.hull import Hull
 from ..data.table import Table
@@ -159,9 +159,8 @@ class Search:
 
     def _zero_if_rebuilt(self, answer: Answer) -> Answer:
         """Call the distance 0 if each column misses by no more than its least rounding."""
-        hull, columns = self.shop.hull, answer.columns
-        spreads = hull.table.columns.safe_spreads[columns] * hull.scale[columns]
-        if self.locality or (np.abs(answer.residual) > column_rounding(spreads, 0.0)).any():
+        roundings = column_rounding(self._safe_spreads(answer.columns), 0.0)
+        if self.locality or (np.abs(answer.residual) > roundings).any():
             return answer
         return replace(answer, residual=0 * answer.residual, distance=0.0, converged=True)
 
@@ -236,14 +235,11 @@ class Search:
 
     def _is_proved(self, answer: Answer, bound: float, size: float) -> bool:
         """Tell whether a bound is enough, among edges of this size and with no doubt of 0."""
-        distance, d, own_size = answer.distance, len(answer.columns), 0.0
-        if size and distance:  # As `size_along`.
-            hull, columns = self.shop.hull, answer.columns
-            spreads = hull.table.columns.safe_spreads[columns] * hull.scale[columns]
-            own_size = float(np.abs(answer.residual) @ spreads) / distance
-        accuracy = Accuracy(self.problem.tol)
-        converged = has_converged(distance, bound, accuracy, self.locality, d, size, own_size)
-        return bound > self.threshold or (converged and bound >= distance / 2)
+        normal, accuracy = answer.residual / answer.distance, Accuracy(self.problem.tol)
+        spreads = self._safe_spreads(answer.columns)
+        return bound > self.threshold or proves_distance(
+            answer.distance, bound, accuracy, self.locality, size, normal, spreads
+        )
 
     def _best(self, count: int, taken: Array) -> Array:
         """Give the rows of highest violation, of those that are not taken."""
@@ -318,6 +314,10 @@ class Search:
         target[: len(self.target.values)] = self.target.values
         squares = squared_distances(self.edges, self.rows[some], self.target)
         return Programme(edges, target, squares, self.locality), columns
+
+    def _safe_spreads(self, columns: Array) -> Array:
+        hull = self.shop.hull
+        return hull.table.columns.safe_spreads[columns] * hull.scale[columns]
 
     def _hashes(self, some: Array) -> Array:
         return self.shop.hull.table.hashes[self.shop.frame.rows[self.rows[some]]]

@@ -87,10 +87,8 @@ def hidden_and_cut(kwargs: Arguments, n_samples: int) -> tuple[Arguments, Argume
     if mask is None or not (width := mask.shape[1]):
         return None
     if width == 1:  # Make a place to hide.
-        width, kwargs = (
-            2,
-            _each_tensor(kwargs, lambda x: torch.cat([x, x.new_zeros(x.shape)], 1)),
-        )
+        kwargs = _each_tensor(kwargs, lambda x: torch.cat([x, torch.zeros_like(x)], dim=1))
+        width = 2
     kept = min(width // 2, _PLACES_IN_A_TRIAL)
     is_real = (torch.arange(width, device=mask.device) < kept).repeat(n_samples, 1)
     names = masks.MARKS_TOKENS + masks.MARKS_PADDING
