@@ -4,6 +4,7 @@ Numba and llvmlite are capped instead. Most of these would otherwise fail in sil
 """
 
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,6 +22,13 @@ from skhull.hull._dask import transform_output
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("package", ["numba", "llvmlite"])
+def test_the_compiler_is_capped(package):
+    declared = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+    (line,) = (x for x in declared["project"]["dependencies"] if x.startswith(package))
+    assert ",<" in line
 
 
 def test_scikit_learn_keeps_the_choice_of_set_output_on_the_estimator():

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import TRIANGLE, nnls_distances, spread
 from routes import ROUTES, staying_sparse, taking
 from scipy import sparse
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_diabetes, load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from skhull import (
@@ -119,6 +119,31 @@ def test_extreme_values_planted_in_each_hard_family(seed, kind):
         except Exception as error:
             error.add_note(f"In {case.name}, by the route {way!r}.")
             raise
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_extreme_values_in_several_columns_give_true_bounds(seed):
+    """A few queries may stay open, if one of those columns has both signs."""
+    rng, converged = np.random.default_rng(seed), []
+    for _ in range(20):
+        Q, X = np.split(rng.permutation(load_diabetes().data), [30])
+        places = rng.choice(len(X), 5, replace=False), rng.integers(X.shape[1], size=5)
+        X[places] = rng.choice([-1, 1], 5) * 10 ** rng.uniform(9, 37, 5)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            result = ConvexHullProjector().fit(X).project(Q)
+        assert bool(caught) != result.converged.all()
+        converged.extend(result.converged)
+        for i, weights in enumerate(result.weights.toarray()):
+            edges, bound, normal = Q[i] - X, result.lower_bounds[i], result.residuals[i]
+            rounding = 2e-12 * (weights @ np.abs(edges) + 1)
+            miss = np.maximum(np.abs(weights @ edges) - rounding, 0)
+            assert np.linalg.norm(miss) <= result.distances[i] * (1 + 1e-9)
+            if bound:
+                assert (edges @ normal).min() >= bound * np.linalg.norm(normal) * (1 - 1e-9)
+        assert_allclose(
+            *np.c_[result.distances, result.lower_bounds][result.converged].T, atol=1e-9
+        )
+    assert np.mean(converged) > 0.95
 
 
 @pytest.fixture(scope="module")
