@@ -11,18 +11,12 @@ rows and with any pricer, so even a tie that rounding decides always goes the sa
 """
 
 import numpy as np
+from scipy import sparse
 
 from . import tuning
-from .active_set.delaunay import (
-    new_walk_scratch,
-)
+from .active_set.delaunay import new_walk_scratch
 from .active_set.face import new_face
-from .active_set.points import (
-    new_points,
-    new_ruler,
-    starting_at,
-    with_capacity,
-)
+from .active_set.points import Points, new_points, new_ruler, used_places, with_capacity
 from .active_set.rough import new_rough_scratch
 from .active_set.wolfe import Goal, WolfeScratch, most_entrants
 from .pricing.duals import neighbour_searches
@@ -67,7 +61,7 @@ class ColumnGeneration:
         self.settings = _settings(pricer, problem, max_steps)
         progress, points = np.zeros(len(queries), PROGRESS), new_points(queries)
         if problem.starts is not None:
-            points = starting_at(points, problem.starts, pricer.indices)
+            points = starting_at(points, problem.starts, pricer)
         thresholds = np.inf if problem.thresholds is None else problem.thresholds
         progress["threshold"] = thresholds / pricer.hull.unit
         points.states["uses_qr"] = queries.shape[1] < tuning.FEWEST_CHOLESKY_COLUMNS
@@ -170,6 +164,20 @@ class ColumnGeneration:
             self._rough_scratch = new_rough_scratch(support, d)
         self._ruler = new_ruler(capacity, d)
         self._wolfe_scratch = WolfeScratch(np.empty(d), np.empty(d), np.empty(n_slots))
+
+
+def starting_at(points: Points, weights: sparse.csr_array, pricer: Pricer) -> Points:
+    """Give new points the supports of some weights (m, n). Their residuals are still unset.
+
+    Each support is put in the order of its hashes, so that the rows' own order decides nothing.
+    """
+    sizes, indices = np.diff(weights.indptr), pricer.indices(weights.indices)
+    order = np.lexsort((pricer.rows.hashes[indices], np.repeat(np.arange(len(sizes)), sizes)))
+    points.states["size"] = sizes
+    points = with_capacity(points, sizes.max())
+    used = used_places(points)
+    points.supports[used], points.weights[used] = indices[order], weights.data[order]
+    return points
 
 
 def _settings(pricer: Pricer, problem: Problem, max_steps: int) -> Settings:

@@ -20,10 +20,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from .active_set.points import new_points, starting_at
+from .active_set.points import new_points
 from .certificate import Claims, certify, column_rounding, lengths, misses
 from .data.hull import Hull
-from .loop import ColumnGeneration
+from .loop import ColumnGeneration, starting_at
 from .pricing.protocol import Pricer
 from .problem import Problem, Solution
 from .runtime.batching import batches_by_key
@@ -144,7 +144,7 @@ class _Shrinking:
     def _judged(
         self, some: Array, weights: sparse.csr_array, bounds: Array, normals: Array, owes: Array
     ) -> Solution:
-        points = starting_at(new_points(self.Q[some]), weights, self.pricer.indices)
+        points = starting_at(new_points(self.Q[some]), weights, self.pricer)
         points.residuals[:], points.states["is_inside"] = normals / self.hull.unit, bounds == 0
         claims = self.claims._replace(
             points=points, lower_bounds=bounds / self.hull.unit, is_unfinished=owes

@@ -1,10 +1,8 @@
 """The primal iterate of each query: a point of the hull, as convex weights on a few rows."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..data.rows import Rows, read_edge, read_row, write_edge
 from ..runtime.jit import inlined, routine
@@ -78,17 +76,6 @@ def with_capacity(points: Points, capacity: int) -> Points:
 def used_places(points: Points) -> Array:
     """Mark the places in ``supports`` and ``weights`` that hold a row."""
     return np.arange(points.supports.shape[1]) < points.states["size"][:, None]
-
-
-def starting_at(
-    points: Points, weights: sparse.csr_array, indices_of: Callable[[Array], Array]
-) -> Points:
-    """Give new points the supports of some weights (m, n). Their residuals are still unset."""
-    points.states["size"] = np.diff(weights.indptr)
-    points = with_capacity(points, points.states["size"].max())
-    used = used_places(points)
-    points.supports[used], points.weights[used] = indices_of(weights.indices), weights.data
-    return points
 
 
 def new_ruler(capacity: int, d: int) -> Ruler:
