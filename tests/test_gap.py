@@ -120,11 +120,15 @@ def test_a_far_row_costs_no_digits():
     assert_allclose([gap.distance, gap.lower_bound], 1e-3, rtol=1e-9)
 
 
-def test_a_wide_column_hides_no_gap(rng):
-    A, B = rng.random((2, 100, 3)) * [1, 1e15, 1]
-    with pytest.warns(ConvergenceWarning):
-        gap = hull_gap(A, B + np.array([1, 0, 0]))
-    assert gap.lower_bound > 0
+@pytest.mark.parametrize("seed", range(5))
+def test_a_wide_column_hides_no_gap_and_adds_none(seed):
+    """From a width of 1e5 on, that column only constrains the two points to agree in it."""
+    A, B = np.random.default_rng(seed).random((2, 100, 3))
+    B[:, 0] += 1
+    gap = hull_gap(A * [1, 1e15, 1], B * [1, 1e15, 1])
+    differences = (A[:, None] - B).reshape(-1, 3) * [1, 1e5, 1]
+    expected = nnls_distances(differences, np.zeros((1, 3)))[0]
+    assert_allclose([gap.distance, gap.lower_bound], expected, rtol=1e-6)
 
 
 def test_images_and_copies():

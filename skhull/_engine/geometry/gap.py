@@ -54,6 +54,7 @@ class _Pair(NamedTuple):
     """A point of each hull."""
 
     distance: float
+    difference: Array  # (d,) From the point of A to that of B.
     sizes: Array  # (d,) Of the columns, as `column_rounding` takes them.
     weights: Array  # On the shortlist, as it was then.
 
@@ -70,22 +71,34 @@ class _Slab(NamedTuple):
 def find_gap(A: Matrix, B: Matrix, resources: Resources) -> Gap:
     """Give the nearest points of two hulls and the widest slab between them, if any."""
     shortlist = _Shortlist(_Side(A, 1), _Side(B, -1))
-    pair = _Pair(np.inf, np.zeros(A.shape[1]), np.empty(0))
+    pair: _Pair | None = None
     slab = _Slab(0.0, np.full(A.shape[1], np.nan), np.nan)
     proposals, converged = shortlist.proposals(resources), False
     while not converged and (proposal := next(proposals, None)):
         weights, direction = proposal
-        pair = min(shortlist.pair(weights), pair, key=lambda each: each.distance)
-        reaches = None
-        if pair.distance and direction.any():
+        latest, reaches = shortlist.pair(weights), None
+        if latest.distance and direction.any():
             found, reaches = shortlist.slab(direction)
             slab = max(slab, found, key=lambda each: each.width)
+        pairs = (_without_rounding(each, slab) for each in (latest, pair or latest))
+        pair = min(pairs, key=lambda each: each.distance)
         converged = _have_met(pair, slab)
         if not converged and reaches and shortlist.grow(reaches, weights):
             proposals = shortlist.proposals(resources)  # Those of the old rows are dropped.
+    assert pair
     distance = max(pair.distance, slab.width)  # Only by rounding can the slab be wider.
     weights_a, weights_b = shortlist.on_sides(pair.weights)
     return Gap(distance, slab.width, converged, weights_a, weights_b, *slab[1:])
+
+
+def _without_rounding(pair: _Pair, slab: _Slab) -> _Pair:
+    """Measure a pair without each column's own rounding, as `certificate` does a residual."""
+    if not (pair.distance and slab.width):
+        return pair
+    proved = slab.width * slab.normal
+    is_rounding = np.abs(pair.difference - proved) <= column_rounding(pair.sizes, 0.0)
+    cleared = np.where(is_rounding, proved, pair.difference)
+    return pair._replace(distance=float(lengths(cleared[None])[0]))
 
 
 def _have_met(pair: _Pair, slab: _Slab) -> bool:
@@ -176,7 +189,8 @@ class _Shortlist:
         sizes = np.abs(self.shift) + weights[used] @ abs(self.edges[used]) + self.spreads
         # A common point must be one in every column, however narrow.
         is_common = (np.abs(difference) <= column_rounding(sizes, 0.0)).all()
-        return _Pair(0.0 if is_common else float(lengths(difference[None])[0]), sizes, weights)
+        distance = 0.0 if is_common else float(lengths(difference[None])[0])
+        return _Pair(distance, difference, sizes, weights)
 
     def slab(self, direction: Array) -> tuple[_Slab, list[Array]]:
         """Give the room between the hulls along a direction, less rounding; and the reaches."""
