@@ -196,6 +196,37 @@ def test_fill_values_in_a_column_spoil_no_ray_between_typical_points(rng, fill):
     assert_allclose(clip(X, Q, [0, 0, 0]), clip(nearer, Q, [0, 0, 0]), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("sentinel", "dtype"), [(99_999_999, "f4"), (1e12, "f8"), (-1e20, "f8")]
+)
+@pytest.mark.parametrize(("n_flags", "n_sentinels"), [(0, 3), (2, 3), (20, 40), (40, 300)])
+def test_sentinels_that_outnumber_flags_spoil_no_ray(
+    n_flags, n_sentinels, sentinel, dtype, rng
+):
+    """The other rows, with 0 in that column, are a face. The flags would lower its envelope."""
+    sign, first = np.sign(sentinel), n_flags + n_sentinels
+    column = np.repeat([sign, sentinel, 0], [n_flags, n_sentinels, 400 - first])
+    X = np.c_[rng.normal(size=(400, 3)), column].astype(dtype)
+    y = rng.normal(size=400) - 5 * (column != 0)
+    expected = highs_envelope(X[first:, :3], y[first:], X[-6:, :3])
+    assert_allclose(envelope(X, y, X[-6:]), expected, atol=1e-6)
+    towards = np.array([0, 0, 0, sign / 2], dtype)
+    Q = X[-6:] / 10 - towards
+    assert_allclose(clip(X, Q, towards), (Q + towards) / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_an_envelope_among_the_complete_rows_of_a_table_that_is_mostly_missing(dtype, rng):
+    """A trace of a sentinel lowers its column freely, so its equation is an inequality."""
+    X, y = rng.normal(size=(300, 4)).astype(dtype), rng.normal(size=300)
+    X[rng.random(X.shape) < [0, 0.3, 0.45, 0.7]] = -1e15
+    is_complete = (X > -1e15).all(axis=1)
+    Z = X[is_complete].astype(float)
+    equations = np.vstack([Z[:, 0], np.ones(len(Z))])
+    expected = [linprog(y[is_complete], -Z.T[1:], -q[1:], equations, [q[0], 1]).fun for q in Z]
+    assert_allclose(envelope(X, y, X[is_complete])[0], expected, atol=1e-6)
+
+
 def test_rows_that_are_all_fill_values_give_the_right_depth_or_warn(rng):
     X, Q = rng.normal(size=(200, 3)), 3 * rng.normal(size=(10, 3))
     turn = helmert(3, full=True).T  # It lays the needle along the first column.
@@ -280,7 +311,7 @@ def test_only_rows_in_a_file_are_refused_beyond_working_memory(tmp_path):
 
 def test_the_rows_are_copied_once(rng):
     X = rng.integers(256, size=(100_000, 40), dtype=np.uint8)
-    depth(X[:200], X[:1])  # Loads the kernels.
+    depth(X, X.mean(axis=0)[None])  # Loads the kernels.
     membership = HullMembership().fit(X)
     tracemalloc.start()
     found, (_, peak) = membership.depth(X.mean(axis=0)[None]), tracemalloc.get_traced_memory()

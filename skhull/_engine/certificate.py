@@ -38,6 +38,7 @@ from .active_set.points import (
     point_of,
     used_places,
 )
+from .data.columns import Columns
 from .data.hull import Hull, power_of_two
 from .data.rows import Rows, read_edge
 from .data.table import BaseTable
@@ -363,16 +364,16 @@ class Tolerance:
 
     The inner set is the sum of an ellipsoid, with half-axes of ``tol`` spreads, and a box, the
     *input-rounding margin*. ``precision`` (d,) is the machine epsilon of each column. The
-    ``spreads`` are by default the safe ones, as a verdict needs.
+    spreads are the safe ones of the table, unless other ``columns`` are given.
     """
 
     def __init__(
-        self, table: BaseTable, tol: float, precision: Array, spreads: Array | None = None
+        self, table: BaseTable, tol: float, precision: Array, columns: Columns | None = None
     ) -> None:
-        self.table, self.tol, self.medians = table, tol, table.columns.medians
-        if spreads is None:
-            narrowest = NARROWEST_WIDTH * (table.box[1] - table.box[0])
-            spreads = np.clip(narrowest, table.columns.safe_spreads, table.columns.spreads)
+        self.medians, spreads, safe_spreads = columns or table.columns
+        self.table, self.tol = table, tol
+        narrowest = NARROWEST_WIDTH * (table.box[1] - table.box[0])
+        spreads = np.clip(narrowest, safe_spreads, spreads)
         # The spreads, rounded up to powers of two.
         self.units = np.where(spreads > 0, power_of_two(spreads), 0)
         # Mixing rows in their own dtype rounds more than storing them. Half precision is summed

@@ -3,7 +3,8 @@
 Where a ray meets a hull, and which rows are its vertices, no affine map changes. But a solve
 resolves them only if the hull is not thin, and a flat hull is thin by its rounding alone. So:
 
-1. Each column is measured from its median, in units of its membership tolerance.
+1. Each column is measured from a typical value, in units of its membership tolerance. If its
+   rows have two scales, as flags among sentinels do, that of the smaller one is taken.
 2. Far rows are drawn in, so that they set neither the centre nor the axes.
 3. A principal axis along which no row leaves that tolerance is dropped: the hull is flat.
 4. The other axes are scaled to a root mean square of 1.
@@ -22,7 +23,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..certificate import Tolerance, lengths, misses
-from ..data.hull import Hull
+from ..data.columns import Columns
+from ..data.hull import Hull, power_of_two
 from ..data.table import Table
 from ..runtime.batching import chunks
 from ..runtime.vectors import Array
@@ -44,6 +46,27 @@ def affine_frame(hull: Hull, precision: Array | float) -> "AffineFrame":
     return hull.cached(AffineFrame, np.full(hull.table.shape[1], precision).tobytes(), False)
 
 
+def _resolved_columns(hull: Hull) -> Columns:
+    """Describe each column by the smallest scale that its rows really have.
+
+    A safe spread may be far below all of them, and a ray among the rows could not resolve it.
+    """
+    medians, spreads, safe_spreads = (each.copy() for each in hull.table.columns)
+    if len(doubtful := np.flatnonzero(safe_spreads < spreads)):
+        parts = chunks(len(hull.distinct), len(spreads))
+        rows = np.vstack([as_dense(hull.table[hull.distinct[p]])[:, doubtful] for p in parts])
+        for k, values in zip(doubtful, rows.T.astype(np.float64), strict=True):
+            # Where most rows hold the sentinel, so does the median.
+            for centre in (medians[k], values[np.abs(values).argmin()]):
+                deviations = np.unique(np.abs(values - centre))
+                deviations = np.maximum(deviations[deviations > 0], safe_spreads[k])
+                is_step = deviations[1:] / GROSS_DEVIATION > deviations[:-1]
+                if len(steps := deviations[:-1][is_step]) and steps[0] < spreads[k]:
+                    medians[k], spreads[k] = centre, steps[0]
+                    break
+    return Columns(medians, spreads, spreads)
+
+
 class AffineFrame:
     """The affine span of a hull's rows, with whitened coordinates.
 
@@ -63,6 +86,7 @@ class AffineFrame:
     def __init__(self, raw: Hull, precision: bytes, heeds_far_rows: bool) -> None:
         raw.check_resolution()
         self.raw, self.precision = raw, np.frombuffer(precision)
+        self._columns = raw.cached(_resolved_columns)
         self.tolerance = self.tolerance_for(self.precision)
         self._medians, units = self.tolerance.medians, self.tolerance.units
         ranges = raw.table.box[1] - raw.table.box[0]
@@ -90,18 +114,17 @@ class AffineFrame:
                 heights, radii = self._heights(edges)
                 self._thickness = max(self._thickness, (lengths(heights) / radii).max())
         self.hull = Hull(Table(self.coordinates))
-        moves = np.abs(self.moves(EPS)).sum(axis=0)
+        moves = np.abs(self._moves(EPS, units)).sum(axis=0)
         self.rounding = max(float(np.linalg.norm(moves)), 4 * CERTIFIED_ZERO)
 
     def tolerance_for(self, precision: Array) -> Tolerance:
         """Give that of membership, but in the spreads by which the frame resolves a column."""
-        table = self.raw.table
-        return Tolerance(table, DEFAULT_TOLERANCE, precision, table.columns.spreads)
+        return Tolerance(self.raw.table, DEFAULT_TOLERANCE, precision, self._columns)
 
-    def moves(self, precision: Array | float) -> Array:
-        """Give how the rounding of each column can move a typical row; (d, rank)."""
-        steps = precision * (np.abs(self._medians) + 4 * self.tolerance.units) / self._widths
-        return steps[:, None] * (self._axes / self._spreads)
+    def moves(self, precision: Array) -> Array:
+        """Give how the input's rounding in each column can move a typical row; (d, rank)."""
+        safe_units = power_of_two(self.raw.table.columns.safe_spreads)
+        return self._moves(precision, np.minimum(self.tolerance.units, safe_units))
 
     def attempts(self) -> Iterator["AffineFrame"]:
         """Give this frame and then, if it is asked for, the one that heeds far rows."""
@@ -188,6 +211,10 @@ class AffineFrame:
         errors = np.maximum(errors - SOLVE_ROUNDING * (moments + np.abs(travel)), 0)
         return (tolerance or self.tolerance).covers(points, errors / gain, outer=True)
 
+    def _moves(self, precision: Array | float, units: Array) -> Array:
+        steps = precision * (np.abs(self._medians) + 4 * units) / self._widths
+        return steps[:, None] * (self._axes / self._spreads)
+
     def _edges(self, Q: Array) -> Array:
         return (Q - self._medians) / self._widths - self._centre
 
@@ -203,7 +230,9 @@ class AffineFrame:
         sizes = np.concatenate(
             [np.linalg.norm(edges, axis=1) for _, edges in self._edges_of_rows()]
         )
-        limit = 4 * np.median(sizes) or 1.0
+        # Most rows may be far, and then the median is too.
+        far = _FAR * np.linalg.norm(self.tolerance.units / self._widths)
+        limit = min(4 * np.median(sizes), far) or 1.0
         return limit / np.maximum(sizes, limit)
 
     def _thick_axes(self, shares: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..certificate import lengths
+from ..certificate import Tolerance, lengths
 from ..data.hull import Hull, power_of_two
 from ..data.table import Table
 from ..membership import separate
@@ -142,6 +142,7 @@ def _cross(
     # A ray that is off the span leaves at once, and one that has no direction never does.
     shares, points = np.where(is_inside, np.inf, 0), np.repeat(start, len(Q), axis=0)
     converged = frame.is_off(Q, tolerance) & ~is_inside
+    most_shares = _shares_in_range(frame.raw, start, Q, precision)
     for attempt in frame.attempts():
         _, origin = attempt.mean if source is None else attempt.locate(source)
         directions = attempt.coordinates_of(Q) - origin
@@ -152,8 +153,10 @@ def _cross(
 
         origins = np.repeat(origin, len(rays), axis=0)
         directions = directions[rays] / sizes[rays, None]
-        moves = attempt.moves(precision)
-        exits = cast(attempt.hull, origins, directions, attempt.rounding, resources, moves)
+        moves, longest = attempt.moves(precision), most_shares[rays] * sizes[rays]
+        exits = cast(
+            attempt.hull, origins, directions, attempt.rounding, resources, moves, longest
+        )
         shares[rays] = exits.lengths / sizes[rays]
         weights = attempt.on_table(exits.weights)
         points[rays] = frame.mixtures(weights)
@@ -167,6 +170,19 @@ def _cross(
         resources = resources.quietly()
     converged &= not frame.is_lost(first_origin)
     return _Crossings(shares, np.clip(points, *frame.raw.table.box), converged)
+
+
+def _shares_in_range(hull: Hull, start: Array, Q: Array, precision: Array) -> Array:
+    """Give the share of the way to each query at which a column of sentinels ends it, or inf.
+
+    If such a column is otherwise constant, no frame sees a step that is short beside them.
+    """
+    _, spreads, safe_spreads = hull.table.columns
+    is_beyond = Tolerance(hull.table, DEFAULT_TOLERANCE, precision).is_out_of_range(Q)
+    is_beyond &= safe_spreads < spreads
+    shares = np.full(Q.shape, np.inf)
+    np.divide(np.clip(Q, *hull.table.box) - start, Q - start, out=shares, where=is_beyond)
+    return shares.min(axis=1).clip(0)
 
 
 def _blocks(m: int, d: int) -> list[slice]:

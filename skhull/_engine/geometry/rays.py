@@ -43,14 +43,16 @@ def cast(
     rounding: float,
     resources: Resources,
     moves: Array | None = None,
+    longest: Array | float = np.inf,
 ) -> Exits:
     """Follow rays from points of a hull (m, d), in directions (m, d) of length 1.
 
     The rows must be float64, centred, and of a spread near 1, as `affine` makes them. A ray
     that runs along a face, no more than ``rounding`` outside it, counts as on it. So does
     one that the input's rounding could put there: some mix of ± each row of ``moves`` (k, d).
+    ``longest`` (m,) bounds the lengths, if more is known of them than the rows show.
     """
-    bounds = _first_bounds(hull, origins, directions)
+    bounds = np.minimum(_first_bounds(hull, origins, directions), longest)
     points = origins + bounds[:, None] * directions
     active, converged = np.arange(len(origins)), np.zeros(len(origins), bool)
     finished, weights = [active[:0]], [sparse.csr_array((0, len(hull.table)))]
