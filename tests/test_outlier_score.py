@@ -133,7 +133,7 @@ def test_the_table_score(rng, is_ordered):
 
     detector = HullOutlierDetector().fit(table[:N])
     if is_ordered:
-        assert list(detector.row_groups_) == list(np.arange(N) // (N // 10))
+        assert list(detector.row_groups_) == list(np.arange(N) // (N // 8))
     page = Page(numbers[:N], levels[:N], detector.row_groups_)
     assert_as_on_the_page(
         detector, page, table[N:], list(map(page.score, numbers[N:], levels[N:]))

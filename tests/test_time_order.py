@@ -178,3 +178,8 @@ def test_periods_of_dates_in_any_form(clock):
     X = noise(when=CLOCKS[clock])
     periods = HullOutlierDetector().fit(X[:1000]).audit(X[1000:], by="M").periods
     assert periods["rows"].to_dict() == HOURS[1000:].to_period("M").value_counts().to_dict()
+
+
+def test_the_only_year_of_training_is_time():
+    X = noise(when=HOURS, yr=HOURS.year - 2023)
+    assert flagged(HullOutlierDetector().fit(X[:900]), X.query("yr == 1")) < 0.1

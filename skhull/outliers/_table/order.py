@@ -14,7 +14,7 @@ from .kinds import FEW_VALUES
 from .repeats import fingerprints
 from .schema import Schema
 
-N_STRETCHES = 10
+N_STRETCHES = 8
 # Dependence is judged on this many rows, and must show by this many standard errors.
 _PROBES, _SIGNIFICANT = 2000, 4.0
 

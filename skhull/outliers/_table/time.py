@@ -26,7 +26,8 @@ _COUNTING_WORDS = {
     "t",
 }
 _YEARS = 1500, 2300
-_CYCLES = {"quarter": 4, "month": 12, "mnth": 12, "week": 53}
+# The last value of each part of the calendar, if it has one.
+_CYCLES = {"quarter": 4, "month": 12, "mnth": 12, "week": 53, "year": np.nan, "yr": np.nan}
 
 
 def epoch_unit(values: Array) -> float | None:
@@ -78,11 +79,11 @@ def is_year(name: object, values: Array) -> bool:
 def is_calendar_part(name: object, values: Array, clock: Array | None) -> bool:
     """Tell whether a few whole numbers only rise with the clock, as the months of one year do.
 
-    Without a clock they must run one way with the rows, and be named as such a part.
+    Without a clock, or if there is just one, they must run one way under a fitting name.
     """
-    if (values % 1).any() or not 1 < len(np.unique(values)) <= 53:
+    if (values % 1).any() or not 1 <= (n_distinct := len(np.unique(values))) <= 53:
         return False
-    if clock is None:
+    if clock is None or n_distinct == 1:
         return _last_word(name) in _CYCLES and _runs_one_way(values, 0)
     return bool((np.diff(values[np.lexsort((values, clock))]) >= 0).all())
 
@@ -108,9 +109,10 @@ def limits(name: object, values: Array, unit: float | None) -> tuple[float, floa
 def limits_of_part(name: object, values: Array) -> tuple[float, float]:
     """As `limits`, for a part of the calendar, which wraps around."""
     low, high = float(values.min()), float(values.max())
-    if high <= (cycle := _CYCLES.get(_last_word(name), -np.inf)):
+    if high <= (cycle := _CYCLES.get(_last_word(name), np.nan)):
         return min(low, 1), cycle
-    return low - _ABSURD_SPANS[0] * (high - low), high + _ABSURD_SPANS[0] * (high - low)
+    reach = _ABSURD_SPANS[0] * (high - low or 1)
+    return low - reach, high + reach
 
 
 def orderliness(values: Array) -> tuple[float, int]:
