@@ -24,7 +24,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from skhull import HullDistanceClassifier, Pipeline, TorchEmbedder
 
-from .sentences import MODEL
+from .sentences import MODEL, definitions
 from .timing import print_table
 
 GRID = {
@@ -96,12 +96,19 @@ def rows(model, tokenize, texts, y):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--texts", type=int, default=1200, help="how many texts to search on")
-    count = parser.parse_args().texts
+    parser.add_argument(
+        "--wordnet", type=Path, help="take the definitions in this folder instead"
+    )
+    count, wordnet = vars(parser.parse_args()).values()
     model = AutoModel.from_pretrained(MODEL)
     tokenize = partial(AutoTokenizer.from_pretrained(MODEL), truncation=True)
 
-    data = np.load(Path(os.environ["SKHULL_DATA"]) / "banking77.npz")
-    texts, y = data["text_train"].tolist(), data["y_train"]
+    if wordnet:
+        texts, y = definitions(wordnet)
+    else:
+        data = np.load(Path(os.environ["SKHULL_DATA"]) / "banking77.npz")
+        texts, y = data["text_train"], data["y_train"]
+    texts = texts.tolist()
     # Texts with the same tokens would be counted as one.
     distinct = {tuple(ids): row for row, ids in enumerate(tokenize(texts)["input_ids"])}
     chosen = np.random.default_rng(0).permutation(list(distinct.values()))[:count]
