@@ -39,7 +39,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _METRICS = ("auto", "table", "cosine", "euclidean")
-_LOCALITIES = {"table": 0.1, "cosine": 0.6, "euclidean": 0.1}
+# Among vectors of several classes, a hull would bridge them unless it is held nearer.
+_LOCALITY, _LOCALITY_OF_MIXED_VECTORS = 0.1, 0.6
 
 
 class HullOutlierDetector(BaseHullEstimator):
@@ -89,7 +90,8 @@ class HullOutlierDetector(BaseHullEstimator):
 
     locality : float or "auto", default="auto"
         The penalty :math:`\lambda`, from 0 up to but not including 1. At 0, all samples
-        inside the hull tie. ``"auto"`` is 0.6 for the cosine, and otherwise 0.1.
+        inside the hull tie. ``"auto"`` is 0.6 for the cosine without ``per_class``, and
+        otherwise 0.1.
 
     random_state : int, RandomState instance or None, default=0
         Deals independent rows into folds, and picks those to learn from and to calibrate on.
@@ -451,9 +453,9 @@ class HullOutlierDetector(BaseHullEstimator):
         random_state = check_random_state(options.random_state)
         fitting = Fitting(schema, batch, groups, options.metric, random_state)
         self.metric_, self.n_neighbors_ = fitting.metric, options.n_neighbors
-        self.locality_ = (
-            _LOCALITIES[self.metric_] if options.locality == "auto" else options.locality
-        )
+        are_mixed = self.metric_ == "cosine" and not options.per_class
+        auto = _LOCALITY_OF_MIXED_VECTORS if are_mixed else _LOCALITY
+        self.locality_ = auto if options.locality == "auto" else options.locality
         problem = local_problem(self.n_neighbors_, self.locality_)
         rate = options.false_alarm_rate
         rows = fitting.prepare(self.row_classes_, problem, rate)
