@@ -86,12 +86,19 @@ def labels() -> None:
         rng, rows = np.random.default_rng(0), np.arange(len(y))
         y, is_wrong = np.unique(y, return_inverse=True)[1], rng.random(len(y)) < 0.05
         y = (y + is_wrong * rng.integers(1, y.max() + 1, len(y))) % (y.max() + 1)
-        for scores in (
-            -HullDistanceClassifier().fit_transform(X, y),
-            cross_val_predict(logistic_regression(X, y), X, y, method="predict_proba"),
-        ):
-            own, scores[rows, y] = scores[rows, y], -np.inf
-            yield f"{average_precision_score(is_wrong, scores.max(axis=1) - own):.3f}"
+
+        def precision(scores: np.ndarray) -> float:
+            others = scores.max(
+                axis=1, where=np.arange(y.max() + 1) != y[:, None], initial=-np.inf
+            )
+            return average_precision_score(is_wrong, others - scores[rows, y])
+
+        odds = cross_val_predict(logistic_regression(X, y), X, y, method="predict_proba")
+        # The rival gets the best of its margin, its log margin, and its belief in the label.
+        rivals = [precision(odds), precision(np.log(odds + np.float64(1e-300)))]
+        rivals.append(average_precision_score(is_wrong, -odds[rows, y]))
+        for each in (precision(-HullDistanceClassifier().fit_transform(X, y)), max(rivals)):
+            yield f"{each:.3f}"
 
     print("Average precision of the margin, with 5% of the labels changed at random\n")
     rows = ([name, *precisions(*data[:2])] for name, data in data_sets(5000))

@@ -105,7 +105,7 @@ METHODS: dict[str, Callable] = {
     "Cosine 1-NN": partial(cosine_neighbors, k=1),
     "LOF": lambda X, y, Q: -LocalOutlierFactor(novelty=True).fit(X).score_samples(Q),
     "Deep kNN": partial(cosine_neighbors, k=50),
-    "Mahalanobis": lambda X, y, Q: mahalanobis(X, 0 * y, Q),
+    "Mahalanobis": lambda X, y, Q: mahalanobis(X, np.zeros(len(X)), Q),
     "Hull per class": partial(hull, per_class=True),
     "Mahalanobis per class": mahalanobis,
 }

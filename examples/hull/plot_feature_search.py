@@ -48,8 +48,8 @@ for name, scores in criteria.items():
     print(f"{name:23} picks {list(spaces)[best]:23}: accuracy {accuracy[best]:.1%}")
 
 # %%
-# ``score`` asks how much nearer the hull real queries are than mixtures of them, which have
-# the same mean and covariance. It needs no labels, but if you have them, use them.
+# ``score`` asks how much nearer to training rows real queries are than mixtures of them, which
+# have the same mean and covariance. It needs no labels, but if you have them, use them.
 
 _, axes = plt.subplots(1, 3, figsize=(10, 3.4), layout="constrained")
 for ax, (name, scores) in zip(axes, criteria.items(), strict=True):
