@@ -98,7 +98,7 @@ def stretches() -> None:
         return [str(count), *("{:.1%} / {:.0%}".format(*each) for each in rates)]
 
     print("Later rows flagged: as they are / with a gross fault\n")
-    print_table(["Stretches", *found], map(measure, (5, 8, 20, 50, 10**9)))
+    print_table(["Stretches", *found], map(measure, (5, 8, 20, 50)))
 
 
 def vectors() -> None:

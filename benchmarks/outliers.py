@@ -2,7 +2,7 @@
 
 Run as ``python -m benchmarks.outliers [alarms] [novelty]``; by default both. They take 10,000
 images of each set, and the sentences that ``benchmarks.sentences`` embeds. ``full_mnist``
-times all 60,000 images, which takes LOF longest.
+times all 60,000 images, which takes LOF longest, and ``million`` a million rows.
 """
 
 import sys
@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from skhull import HullOutlierDetector
 
 from .datasets import Split, load
-from .timing import print_table
+from .timing import print_table, seconds
 
 N_IMAGES, N_TEST_IMAGES = 10_000, 2000
 FILES = {
@@ -170,7 +170,21 @@ def full_mnist() -> None:
     print_table(["Method", "Seconds", "AUROC"], map(measure, methods))
 
 
+def million() -> None:
+    """Time a million windows of 10 x 10 x 3 pixels from CIFAR-10, centred and scaled."""
+    images, rng, n = load("cifar10").X_train, np.random.default_rng(0), 1_001_000
+    windows = np.lib.stride_tricks.sliding_window_view(images, (10, 10), axis=(1, 2))
+    X = windows[tuple(rng.integers(size, size=n) for size in windows.shape[:3])]
+    X = X.reshape(n, -1).astype(np.float32)
+    X -= X.mean(axis=1, keepdims=True)
+    X /= np.sqrt(np.einsum("ij,ij->i", X, X) + 3000)[:, None]
+    detector = HullOutlierDetector()
+    detector.fit(X[:30_000]).predict(X[:1000])  # compiles
+    times = seconds(lambda: detector.fit(X[1000:])), seconds(lambda: detector.predict(X[:1000]))
+    print_table(["fit, s", "1,000 queries, s"], [times])
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (alarms, novelty, full_mnist)}
+    parts = {part.__name__: part for part in (alarms, novelty, full_mnist, million)}
     for part in sys.argv[1:] or ["alarms", "novelty"]:
         parts[part]()

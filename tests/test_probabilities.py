@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import softmax
 from sklearn.datasets import load_digits, make_blobs, make_moons
+from sklearn.metrics import log_loss
 
 from benchmarks.classifier import calibration_error
 from benchmarks.datasets import load
@@ -32,7 +33,12 @@ def test_it_is_a_softmax_as_confident_as_left_out_rows_are_right():
     own = np.vstack([squares(np.delete(X, i, 0), np.delete(y, i), X[[i]]) for i in range(45)])
     accuracy = (np.sum(own.argmin(axis=1) == y) + 1) / 47
     temperature = brentq(lambda t: softmax(-own / t, 1).max(axis=1).mean() - accuracy, 1, 1e4)
-    assert_allclose(probabilities(X, y, Q), softmax(-squares(X, y, Q) / temperature, 1), 1e-6)
+    hotter = temperature * np.exp(np.arange(0, 5, 0.1))
+    likelihoods = [
+        np.log(softmax(-own / t, 1)[np.arange(45), y] + 45**-2).sum() for t in hotter
+    ]
+    expected = softmax(-squares(X, y, Q) / hotter[np.argmax(likelihoods)], 1)
+    assert_allclose(probabilities(X, y, Q), expected, 1e-6)
 
 
 @pytest.mark.parametrize("name", ["digits", "banking77", "cifar10_resnet64"])
@@ -51,7 +57,7 @@ def test_inside_several_hulls_the_likeliest_class_is_the_predicted_one():
     model = HullDistanceClassifier().fit(X, y)
     assert np.mean(model.transform(Q).max(axis=1) == 0) > 0.3
     assert_array_equal(model.predict_proba(Q).argmax(axis=1), model.predict(Q))
-    assert calibration_error(model, Q, z) < 0.08
+    assert log_loss(z, model.predict_proba(Q)) < 0.45  # Guessing has 0.69.
 
 
 def test_no_unit_order_copy_or_container_changes_it(rng):
@@ -79,10 +85,16 @@ def test_groups_are_left_out_together(rng):
 @pytest.mark.parametrize(
     ("X", "y"), [([[0]], [0]), ([[0], [1]], [0, 1]), ([[1], [1]], [0, 1]), ([[0], [3]], [7, 7])]
 )
+@pytest.mark.filterwarnings("ignore:Too few rows in each class")
 def test_too_few_rows_still_give_probabilities(X, y):
     model, Q = HullDistanceClassifier().fit(X, y), [[0.2], [1e30]]
     assert_allclose(model.predict_proba(Q).sum(axis=1), 1)
     assert_array_equal(model.classes_[model.predict_proba(Q).argmax(axis=1)], model.predict(Q))
+
+
+def test_one_row_of_each_class_is_said_to_be_too_few():
+    with pytest.warns(UserWarning, match="Too few rows in each class"):
+        probabilities(np.eye(3), [0, 1, 2], np.eye(3))
 
 
 def test_only_the_first_call_for_probabilities_fits_the_temperature():

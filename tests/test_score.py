@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from oracles import nnls_distances
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import special_ortho_group
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.preprocessing import FunctionTransformer
@@ -44,6 +44,12 @@ def test_correlated_noise_scores_about_zero(rank, rng):
 def test_a_small_space_and_one_far_query_do_not_win():
     assert score(X[:, 20:23], Q[:, 20:23]) == 0
     assert_allclose(score(X, np.vstack([Q, 30 * Q[:1]])), score(X, Q), rtol=0.3)
+
+
+def test_folds_that_are_sorted_by_class_are_named():
+    rows, _ = make_blobs(300, 20, centers=6, shuffle=False, random_state=0)
+    with pytest.warns(UserWarning, match="shuffle the folds"):
+        assert score(rows[:225], rows[225:]) < 0
 
 
 def test_too_few_queries_are_refused():

@@ -50,7 +50,7 @@ test[:20] = pairs.mean(axis=0) + rng.normal(0, 0.3, (20, 8, 8))
 
 projector = ConvexHullProjector().fit(train)
 usual, found = projector.project().distances, projector.project(test).distances
-suspects = np.flatnonzero(found < np.quantile(usual, 0.01) / 2)
+suspects = np.flatnonzero(found < np.quantile(usual[usual > 0], 0.01) / 2)
 print("Suspected of leaking:", suspects)
 
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")

@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from .._typing import Array
+from .._warn import warn
 from ._scores import ClassScores
 
 # The temperature is fitted on this many rows.
@@ -43,20 +44,33 @@ def probabilities(margins: Array, width: float) -> Array:
 def fit_width(margins: Array, classes: Array) -> float:
     """Give the width at which left-out rows are as confident, on average, as they are right.
 
-    Unlike their likelihood, that is hardly moved by a wrong label or an extreme row.
+    Where hulls overlap, that would make some rows nearly certain and wrong. So the width is at
+    least that of the greatest likelihood.
     """
-    is_scored = ~np.isnan(margins).any(axis=1)
-    margins, classes = margins[is_scored], classes[is_scored]
-    losing = margins[np.isfinite(margins) & (margins > 0)]
-    if not len(losing):
+    # A row that is the last of its class cannot be right.
+    is_scored = np.isfinite(margins[np.arange(len(classes)), classes])
+    margins, classes, n = margins[is_scored], classes[is_scored], is_scored.sum()
+    if not len(losing := margins[np.isfinite(margins) & (margins > 0)]):
+        if margins.shape[1] > 1:
+            warn(
+                "Too few rows in each class to fit a temperature: probabilities are arbitrary."
+            )
         return 1.0
     usual = np.median(losing)
 
+    def left_out(log_ratio: float) -> Array:
+        return probabilities(margins, usual * np.exp(log_ratio))
+
     def confidence(log_ratio: float) -> float:
-        return float(probabilities(margins, usual * np.exp(log_ratio)).max(axis=1).mean())
+        return float(left_out(log_ratio).max(axis=1).mean())
+
+    def loss(log_ratio: float) -> float:
+        """No one row, such as an extreme one with a wrong label, can cost much."""
+        return float(-np.log(left_out(log_ratio)[np.arange(n), classes] + 1 / n**2).sum())
 
     # By Laplace's rule, so that a few rows that are all right do not make it certain.
-    accuracy = (np.sum(margins.argmin(axis=1) == classes) + 1) / (len(classes) + 2)
-    ends = -12, 4
-    goal = np.clip(min(accuracy, _MOST_CONFIDENT), confidence(ends[1]), confidence(ends[0]))
-    return float(usual * np.exp(brentq(lambda x: confidence(x) - goal, *ends)))
+    accuracy = (np.sum(margins.argmin(axis=1) == classes) + 1) / (n + 2)
+    least, most = -12, 4
+    goal = np.clip(min(accuracy, _MOST_CONFIDENT), confidence(most), confidence(least))
+    matched = brentq(lambda x: confidence(x) - goal, least, most)
+    return float(usual * np.exp(min(np.arange(matched, most + 0.01, 0.05), key=loss)))

@@ -29,6 +29,7 @@ from .._engine import (
 from .._options import check_choice, check_flag, check_real
 from .._typing import Array, Data
 from .._validation import check_rows, groups_to_leave_out, refuse_groups
+from .._warn import warn
 from ._dask import blockwise, is_dask
 from ._frames import check_frame_size, dense_in_frames
 from ._geometry import BaseHullGeometry
@@ -333,6 +334,12 @@ class ConvexHullProjector(TransformerMixin, BaseHullGeometry):
         to_hull, unit = np.median(self._solve(queries, ()).distances), self._rms_pair_distance()
         real = np.median(self._to_nearest_rows(queries))
         mixed = np.median(np.concatenate(list(map(self._to_nearest_rows, _mixed(queries)))))
+        if real - mixed > unit / 20:
+            warn(
+                "The queries are farther from the training rows than mixtures of them are, so "
+                "the score cannot rank this space. If the rows are sorted, as by class, "
+                "shuffle the folds: cv=KFold(shuffle=True)."
+            )
         return float((mixed - real) / unit * (to_hull / unit))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
