@@ -180,7 +180,10 @@ def million() -> None:
     X /= np.sqrt(np.einsum("ij,ij->i", X, X) + 3000)[:, None]
     detector = HullOutlierDetector()
     detector.fit(X[:30_000]).predict(X[:1000])  # compiles
-    times = seconds(lambda: detector.fit(X[1000:])), seconds(lambda: detector.predict(X[:1000]))
+    times = (
+        seconds(lambda: detector.fit(X[1000:]), budget=60),
+        seconds(lambda: detector.predict(X[:1000])),
+    )
     print_table(["fit, s", "1,000 queries, s"], [times])
 
 
