@@ -25,7 +25,7 @@ def without_torch() -> Iterator[str]:
     for requirement in extras["test"]:
         if requirement.startswith("skhull["):
             yield "--editable ." + requirement.removeprefix("skhull").replace(",torch", "")
-        elif not requirement.startswith("transformers"):
+        elif "transformers" not in requirement:
             yield requirement
 
 

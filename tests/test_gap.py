@@ -121,6 +121,7 @@ def test_a_far_row_costs_no_digits():
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.sweep  # Before SciPy 1.15, the oracle cycles on these.
 def test_a_wide_column_hides_no_gap_and_adds_none(seed):
     """From a width of 1e5 on, that column only constrains the two points to agree in it."""
     A, B = np.random.default_rng(seed).random((2, 100, 3))

@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 
 from skhull import HullOutlierDetector
 
+pytestmark = pytest.mark.sweep  # Before SciPy 1.15, its nnls cycles on these.
 N, N_FOLDS = 200, 20
 
 

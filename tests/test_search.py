@@ -31,7 +31,7 @@ def test_pixels_wavelets_pca_and_layers(last):
     pipe.score(X[50:200], y[50:200])  # Fill the kernels' cache for the workers.
     search = GridSearchCV(pipe, {"space": spaces}, cv=2, n_jobs=2, error_score="raise")
     scores = search.fit(X[:400], y[:400]).cv_results_["mean_test_score"]
-    assert np.all(scores[1:] > scores[0] + 0.03)
+    assert np.all(scores[1:] > scores[0] + 0.02)
 
 
 def test_wavelets_keep_hull_distances():

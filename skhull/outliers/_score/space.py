@@ -21,6 +21,8 @@ FEWEST_VECTOR_COLUMNS = 64
 _TAIL = 3.0
 # The commonest levels of a column get an indicator each.
 _MOST_LEVELS = 32
+# The first feature of a vector of zeros. At the origin, it would be near every direction.
+_EMPTY = -1.0
 _LEARNING_ROWS, _LEARNING_CELLS = 4096, 2**21
 
 
@@ -126,6 +128,10 @@ class Space:
         if sparse.issparse(cells) and self.metric == "cosine":
             values = _finite(cells.data) / np.repeat(_divisors(cells), np.diff(cells.indptr))
             points = sparse.csr_array((values, cells.indices, cells.indptr), cells.shape)
+            empty = np.flatnonzero(lengths(cells) == 0).astype(cells.indices.dtype)
+            points += sparse.csr_array(
+                (np.full(len(empty), _EMPTY), (empty, 0 * empty)), cells.shape
+            )
             points = points.astype(np.float32)
             points.eliminate_zeros()
             return points
@@ -141,6 +147,7 @@ class Space:
             if self.metric == "cosine":
                 numbers = _finite(numbers)
                 points[part] = numbers / _divisors(numbers)[:, None]
+                points[part, 0] += _EMPTY * ~points[part].any(axis=1)
             else:
                 points[part, : numbers.shape[1]] = self._squeezed(numbers)
                 points[part, numbers.shape[1] :] = self.indicators(some)
