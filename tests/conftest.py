@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import signal
@@ -50,7 +51,9 @@ def data_file():
 def interruptible():
     """Let SIGINT raise, even in a background job, which inherits an order to ignore it."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.disable()  # Hypothesis's callback for a collection would swallow the interrupt.
     yield
+    gc.enable()
     signal.signal(signal.SIGINT, previous)
 
 
